@@ -1,0 +1,89 @@
+"""Text to terms, close to Elasticsearch's language analysers.
+
+The embedded engine indexes with this. Highlights and feedback use it on every engine.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
+
+import tantivy
+
+from hybrid_es.core.errors import InputError
+
+STEMMED = (
+    *("arabic", "danish", "dutch", "english", "finnish", "french", "german", "greek", "hungarian", "italian"),
+    *("norwegian", "portuguese", "romanian", "russian", "spanish", "swedish", "turkish"),
+)
+CJK = ("chinese", "cjk", "japanese", "korean")
+LANGUAGES = (*STEMMED, *CJK, "standard")
+_NO_STOP_LIST = ("arabic", "greek", "romanian", "turkish")
+_IDEOGRAPH = r"[\p{Han}\p{Hiragana}]"
+_LETTER = rf"[\w--{_IDEOGRAPH}]"
+_WORD = rf"{_IDEOGRAPH}|(?:\d+[.,])+\d{_LETTER}*|{_LETTER}+"
+_CJK_RUN = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]+")
+
+
+def check_language(language: str) -> str:
+    if not isinstance(language, str) or language.lower() not in LANGUAGES:
+        raise InputError(f"Unknown language {language!r}. Choose from: {', '.join(sorted(LANGUAGES))}.")
+    return language.lower()
+
+
+def _bigrams(match: re.Match[str]) -> str:
+    run = match.group()
+    return " " + " ".join(run[i : i + 2] for i in range(max(len(run) - 1, 1))) + " "
+
+
+class Analyzer:
+    def __init__(self, language: str) -> None:
+        self._cjk = language in CJK
+        tokenizer = tantivy.Tokenizer.regex(r"\w+" if self._cjk else _WORD)
+        builder = tantivy.TextAnalyzerBuilder(tokenizer).filter(tantivy.Filter.remove_long(256))
+        builder = builder.filter(tantivy.Filter.lowercase())
+        if language == "english":  # what a possessive leaves behind
+            builder = builder.filter(tantivy.Filter.custom_stopword(["s"]))
+        if language in STEMMED:
+            if language not in _NO_STOP_LIST:
+                builder = builder.filter(tantivy.Filter.stopword(language))
+            builder = builder.filter(tantivy.Filter.stemmer(language))
+        self.native = builder.build()
+
+    def prepare(self, text: str) -> str:
+        """What `native` must be given: tantivy has no bigram filter for scripts without spaces."""
+        return _CJK_RUN.sub(_bigrams, text) if self._cjk else text
+
+    def terms(self, text: str) -> list[str]:
+        return self.native.analyze(self.prepare(text))
+
+    def positions(self, text: str) -> list[tuple[int, str]]:
+        return [(token.position, token.text) for token in self.native.pre_tokenize(self.prepare(text)).tokens]
+
+    def spellings(self, text: str, wanted: Collection[int], id: Callable[[str], int]) -> Iterator[tuple[str, int]]:
+        """The first word of the text for each term whose id is wanted."""
+        if not wanted:
+            return
+        words = list(dict.fromkeys(re.findall(r"\w+", self.prepare(text))))
+        for word in words:
+            if len(terms := self.native.analyze(word)) == 1 and id(terms[0]) in wanted:
+                yield word, id(terms[0])
+
+    def spans(self, text: str) -> list[tuple[str, int, int]]:
+        """Each term with the characters that it came from."""
+        if not self._cjk:
+            tokens = self.native.pre_tokenize(text).tokens
+            return [(token.text, token.char_offset_from, token.char_offset_to) for token in tokens]
+        others = self.native.pre_tokenize(_CJK_RUN.sub(lambda run: " " * len(run.group()), text)).tokens
+        spans = [(token.text, token.char_offset_from, token.char_offset_to) for token in others]
+        for run in _CJK_RUN.finditer(text):
+            for start in range(run.start(), max(run.end() - 1, run.start() + 1)):
+                end = min(start + 2, run.end())
+                spans.append((text[start:end], start, end))
+        return sorted(spans, key=lambda span: span[1])
+
+
+@cache
+def analyzer(language: str) -> Analyzer:
+    return Analyzer(language)

@@ -1,0 +1,68 @@
+"""Filters are Elasticsearch query DSL. These helpers check and combine them; only an engine judges one."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import orjson
+
+from hybrid_es.core.documents import to_json
+from hybrid_es.core.errors import InputError
+
+Filter = dict[str, Any]
+
+MAX_FILTER_BYTES = 4_000_000
+MAX_FILTER_NESTING = 60
+CLAUSES = ("must", "filter", "should", "must_not")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-]\d\d:?\d\d)?)?")
+
+
+def _check_nesting(value: Any, depth: int = 0) -> None:
+    if depth > MAX_FILTER_NESTING:
+        raise InputError(f"The filter is nested more than {MAX_FILTER_NESTING} deep.")
+    for inner in value.values() if isinstance(value, dict) else value:
+        if isinstance(inner, dict | list):
+            _check_nesting(inner, depth + 1)
+
+
+def is_clause(value: Any) -> bool:
+    return isinstance(value, dict) and len(value) == 1 and isinstance(next(iter(value.values())), dict)
+
+
+def check_filter(filter: Any) -> Filter | None:
+    """Returns a private copy in plain JSON types. A list means all of its clauses."""
+    if filter is None:
+        return None
+    try:
+        text = to_json(filter)
+    except InputError as error:
+        raise InputError(f"The filter is not valid: {error}.") from None
+    if len(text) > MAX_FILTER_BYTES:
+        raise InputError(f"The filter is larger than {MAX_FILTER_BYTES:,} bytes.")
+    clauses = as_list(orjson.loads(text))
+    _check_nesting(clauses)
+    if not all(map(is_clause, clauses)):
+        raise InputError(f'A filter is one query clause, such as {{"term": {{"year": 2024}}}}, not {filter!r:.200}.')
+    return all_of(*clauses)
+
+
+def all_of(*filters: Filter | None) -> Filter | None:
+    given = [filter for filter in filters if filter is not None]
+    return {"bool": {"filter": given}} if len(given) > 1 else given[0] if given else None
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def looks_like_date(value: object) -> bool:
+    return isinstance(value, str) and _DATE.fullmatch(value) is not None
+
+
+def field_and_value(kind: str, body: Any) -> tuple[str, Any]:
+    """The one field that a `term`, `terms`, `range` or `prefix` clause names, and what it asks of it."""
+    fields = [name for name in body if name not in ("boost", "_name") or len(body) == 1]
+    if len(fields) != 1:
+        raise InputError(f"A {kind} filter names exactly one field, not {fields}.")
+    return fields[0], body[fields[0]]

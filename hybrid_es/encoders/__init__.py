@@ -1,0 +1,1 @@
+"""Models: texts to vectors, weights and relevance scores. Only a child process ever imports torch."""

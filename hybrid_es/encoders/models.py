@@ -1,0 +1,228 @@
+"""Dense, sparse and cross-encoder models, each on the fastest runtime that gives the original's answers here."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from hybrid_es.core.encoding import Floats, Sparse, Windows
+from hybrid_es.core.errors import InputError, ModelError
+from hybrid_es.core.process import on_every_core
+from hybrid_es.core.settings import ModelRef
+from hybrid_es.encoders.cache import Export
+from hybrid_es.encoders.runtime import GRAPHS, Child, Graph, probes
+from hybrid_es.encoders.windows import Window, cut
+
+log = logging.getLogger(__name__)
+
+RUNTIMES = {"auto": tuple(GRAPHS), "int8": tuple(GRAPHS), "fp32": ("fp32",), "torch": ()}
+_loaded: weakref.WeakValueDictionary[tuple[object, ...], Any] = weakref.WeakValueDictionary()
+_loading: dict[int, threading.Lock] = {}
+_CHILD_BATCH = 256
+
+
+def unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-12))
+
+
+def positive(ids: Any, weights: Floats) -> Sparse:
+    """Drops what float16 cannot hold as a positive number."""
+    keep = np.isfinite(weights) & (weights >= 1e-4)
+    return Sparse(ids[keep].astype(np.uint32), np.minimum(weights[keep], 60000).astype(np.float32))
+
+
+class Model(ABC):
+    """`runtime` says what runs it: "int8", "int7", "fp32", "torch" or "gpu"."""
+
+    kind: ClassVar[str]
+
+    @classmethod
+    def load(cls, name: str | os.PathLike[str], *, revision: str | None = None, runtime: str = "auto") -> Self:
+        """Handles that ask for the same model share it."""
+        if runtime not in RUNTIMES:
+            raise InputError(f"Unknown runtime {runtime!r}. Choose from: {', '.join(RUNTIMES)}.")
+        if not name:
+            raise ModelError("A model's name is empty. Pass None to turn a leg off.")
+        folder = Path(name).expanduser()
+        name = str(folder.resolve()) if folder.is_dir() else os.fspath(name)
+        with _loading.setdefault(os.getpid(), threading.Lock()):
+            export = Export(cls.kind, name, revision)
+            key = (os.getpid(), export.folder, runtime)
+            model: Self = _loaded.get(key) or cls(name, export, runtime)
+            _loaded[key] = model
+            return model
+
+    def __init__(self, name: str, export: Export, runtime: str) -> None:
+        from tokenizers import Tokenizer
+
+        manifest = self._manifest = export.manifest
+        self.ref = ModelRef(name, manifest["fingerprint"], manifest["revision"])
+        # Never changed after this, so any number of threads may use it.
+        self._tokenizer = Tokenizer.from_file(str(export.folder / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._prepare(export)
+        self._child = Child(self.kind, name, self.ref.revision)
+        self._graph: Graph | None = None
+        self._asked, self.runtime = runtime, self._choose(export, runtime)
+        log.debug("%s runs on %s", name, self.runtime)
+
+    def again(self) -> Self:
+        """The same model, for a forked child."""
+        return self.load(self.ref.name, revision=self.ref.revision, runtime=self._asked)
+
+    def _choose(self, export: Export, runtime: str) -> str:
+        if runtime == "auto" and shutil.which("nvidia-smi"):
+            self._child.run([], False)
+            if self._child.on_gpu:
+                return "gpu"
+            self._child.close()
+        for name in RUNTIMES[runtime] if export.has("words.npy") else ():
+            for file in ("words.npy", "positions.npy", "second_text.npy", f"{name}.onnx"):
+                export.file(file)
+            self._graph = Graph(export.folder, name)
+            if self._agrees(np.load(export.file("expected.npy"))):
+                return name
+        self._graph = None
+        return "torch"
+
+    @abstractmethod
+    def _prepare(self, export: Export) -> None: ...
+
+    @abstractmethod
+    def _agrees(self, expected: Floats) -> bool: ...
+
+
+class _TextModel(Model):
+    def _prepare(self, export: Export) -> None:
+        framed = self._tokenizer.encode("a")
+        inner = [i for i, special in enumerate(framed.special_tokens_mask) if not special]
+        prefixes = (self._tokenizer.encode(p.strip(), add_special_tokens=False).ids for p in self._manifest["prefixes"])
+        self._heads = [framed.ids[: inner[0]] + prefix for prefix in prefixes]
+        self._tail = framed.ids[inner[-1] + 1 :]
+
+    def _cut(self, text: str, query: bool, whole: bool = False, heading: int = 0) -> list[Window]:
+        room = self._manifest["limit"] - len(self._heads[not query]) - len(self._tail)
+        return cut(self._tokenizer, text, room, whole=whole, heading=heading)
+
+    def _finish(self, row: Floats) -> Floats:
+        return row
+
+    def _rows(self, windows: Sequence[Window], query: bool) -> Floats:
+        if (graph := self._graph) is None:
+            texts = [window.text for window in windows]
+            batches = (texts[start : start + _CHILD_BATCH] for start in range(0, len(texts), _CHILD_BATCH))
+            return np.concatenate([self._child.run(batch, query) for batch in batches])
+        head = self._heads[not query]
+        return np.array([self._finish(graph.run(head + window.tokens + self._tail)) for window in windows])
+
+    def _query_row(self, text: str) -> Floats:
+        return np.asarray(self._rows(self._cut(text, True), True)[0])
+
+    def _agrees(self, expected: Floats) -> bool:
+        rows = [self._query_row(text) for text in probes(self.kind, True)]
+        rows += [self._rows(self._cut(text, False), False)[0] for text in probes(self.kind, False)]
+        if expected.shape != np.shape(rows):
+            return False
+        return bool((unit(np.array(rows)) * unit(expected)).sum(axis=1).min() >= 0.98)
+
+
+class DenseModel(_TextModel):
+    kind = "dense"
+
+    def _scaled(self, rows: Floats) -> Floats:
+        return unit(rows) if self._manifest["normalise"] else rows
+
+    def query(self, text: str) -> Floats:
+        return self._scaled(self._query_row(text))
+
+    def documents(self, texts: Sequence[tuple[str, int]], windows: bool) -> list[Windows]:
+        """Each text comes with the length of its heading."""
+
+        def pieces(text: tuple[str, int]) -> list[Window]:
+            return self._cut(text[0], False, windows, text[1])
+
+        def joined(rows: Floats, cuts: list[Window]) -> Windows:
+            return Windows(self._scaled(rows), np.array([(window.start, window.end) for window in cuts]))
+
+        if self._graph is not None:
+            return on_every_core("encode", lambda text: joined(self._rows(cuts := pieces(text), False), cuts), texts)
+        every = list(map(pieces, texts))  # the original is fastest on large batches
+        rows = self._rows([window for cuts in every for window in cuts], False)
+        return list(map(joined, np.split(rows, np.cumsum([len(cuts) for cuts in every])[:-1]), every))
+
+
+class SparseModel(_TextModel):
+    """A long document's weight for a term is the largest in any window, as it is the largest over tokens."""
+
+    kind = "sparse"
+
+    def _prepare(self, export: Export) -> None:
+        super()._prepare(export)
+        self._table = np.load(export.file("query_weights.npy")) if export.has("query_weights.npy") else None
+
+    def _finish(self, row: Floats) -> Floats:
+        row = np.maximum(row, 0)
+        for _ in range(self._manifest["logarithms"]):
+            row = np.log1p(row)
+        return row
+
+    def _query_row(self, text: str) -> Floats:
+        if self._table is None:
+            return super()._query_row(text)
+        row, tokens = np.zeros_like(self._table), self._cut(text, True)[0].tokens
+        row[tokens] = self._table[tokens]
+        return np.asarray(row)
+
+    @staticmethod
+    def _sparse(row: Floats) -> Sparse:
+        ids = np.flatnonzero(row > 0)
+        return positive(ids, row[ids])
+
+    def query(self, text: str) -> Sparse:
+        return self._sparse(self._query_row(text))
+
+    def documents(self, texts: Sequence[tuple[str, int]], windows: bool) -> list[Sparse]:
+        def encode(group: Sequence[tuple[str, int]]) -> list[Sparse]:
+            owned = [(i, window) for i, (text, _) in enumerate(group) for window in self._cut(text, False, windows)]
+            largest: dict[int, Floats] = {}
+            for start in range(0, len(owned), 64):  # a row is as wide as the vocabulary
+                owners, batch = zip(*owned[start : start + 64], strict=True)
+                for owner, row in zip(owners, self._rows(batch, False), strict=True):
+                    largest[owner] = np.maximum(largest[owner], row) if owner in largest else row
+            return list(map(self._sparse, largest.values()))
+
+        size = 64 if self._graph is None else 1
+        groups = [texts[start : start + size] for start in range(0, len(texts), size)]
+        return [weights for group in on_every_core("encode", encode, groups) for weights in group]
+
+
+class CrossEncoder(Model):
+    kind = "cross"
+
+    def _prepare(self, export: Export) -> None:
+        self._tokenizer.enable_truncation(self._manifest["limit"])
+
+    def score(self, query: str, texts: Sequence[str]) -> list[float]:
+        if (graph := self._graph) is None:
+            return [float(row[-1]) for row in self._child.run([[query, text] for text in texts], True)]
+
+        def one(text: str) -> float:
+            pair = self._tokenizer.encode(query, text)
+            return float(graph.run(pair.ids, pair.type_ids.count(0))[-1])
+
+        return on_every_core("rerank", one, texts)
+
+    def _agrees(self, expected: Floats) -> bool:
+        pairs = probes(self.kind, True) + probes(self.kind, False)
+        error = np.abs([self.score(query, [text])[0] for query, text in pairs] - expected[:, -1])
+        return bool(error.max() <= 0.05 * np.ptp(expected[:, -1]) + 1e-3)

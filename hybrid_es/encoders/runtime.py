@@ -1,0 +1,115 @@
+"""The two ways to run a model: its export, in this process, and the original, in a child."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hybrid_es.core.encoding import Floats
+from hybrid_es.core.errors import ModelError
+
+# Seven bits cannot saturate on CPUs without VNNI, where eight can.
+GRAPHS = {"int8": 127, "int7": 63, "fp32": None}
+
+_QUERIES = ["How do Tides work?"]
+_DOCUMENTS = [
+    "The Moon's gravity pulls the oceans into two bulges, so most coasts see high water twice a day (every 12.4 h).",
+    "Rye dough needs a long, cool rise. Café XR-200, 東京.",
+]
+
+
+def probes(kind: str, query: bool) -> list[Any]:
+    """What an export must answer as the original does."""
+    texts = _QUERIES if query else _DOCUMENTS
+    return [[_QUERIES[0], text] for text in texts] if kind == "cross" else texts
+
+
+class Graph:
+    """Runs on the caller's thread alone: texts run side by side instead, and there is no pool to lose in a fork."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_mem_pattern = False  # it would keep a plan for each length of text
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(str(folder / f"{name}.onnx"), options, ["CPUExecutionProvider"])
+        self._words, self._positions, self._second_text = (
+            np.asarray(np.load(folder / f"{table}.npy", mmap_mode="r"))
+            for table in ("words", "positions", "second_text")
+        )
+
+    def run(self, tokens: Sequence[int], second_text: int | None = None) -> Floats:
+        x = self._words.take(tokens, axis=0)
+        x += self._positions[: len(tokens)]
+        if second_text is not None:
+            x[second_text:] += self._second_text
+        return np.asarray(self._session.run(None, {"x": x})[0][0])
+
+
+def _stop(process: subprocess.Popen[bytes], parent: int) -> None:
+    if os.getpid() == parent:
+        process.kill()
+        with suppress(OSError, ValueError):
+            process.communicate()
+
+
+class Child:
+    """Starts on first use, and again after it dies."""
+
+    def __init__(self, kind: str, name: str, revision: str | None) -> None:
+        self._name = name
+        self._command = [sys.executable, "-P", "-m", "hybrid_es.encoders.child", kind, name, revision or ""]
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self.on_gpu = False
+
+    def run(self, texts: Sequence[Any], query: bool) -> Floats:
+        return self.ask({"texts": texts, "query": query})
+
+    def ask(self, request: dict[str, Any]) -> Floats:
+        with self._lock:
+            try:
+                reply, rows = self._exchange(request)
+            except BaseException as error:
+                self.close()  # a reply may be half read
+                if isinstance(error, OSError | ValueError):
+                    raise ModelError(f'The process that runs "{self._name}" died. Is memory short?') from error
+                raise
+        if "error" in reply:
+            raise ModelError(reply["error"])
+        self.on_gpu = reply["gpu"]
+        return rows
+
+    def _exchange(self, request: dict[str, Any]) -> tuple[dict[str, Any], Floats]:
+        if self._process is None:
+            paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
+            pipe, environment = subprocess.PIPE, {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+            self._process = subprocess.Popen(
+                self._command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
+            )
+            self._finalize = weakref.finalize(self, _stop, self._process, os.getpid())
+        requests: Any = self._process.stdin
+        replies: Any = self._process.stdout
+        requests.write(json.dumps(request).encode() + b"\n")
+        requests.flush()
+        reply = json.loads(replies.readline())
+        shape = reply.get("shape", [0])
+        return reply, np.frombuffer(replies.read(4 * math.prod(shape)), np.float32).reshape(shape)
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._finalize()
+            self._process = None

@@ -1,0 +1,38 @@
+"""Cuts a text that is longer than a model's limit into overlapping windows."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+OVERLAP = 0.25
+HEADING_SHARE = 0.25
+
+
+class Window(NamedTuple):
+    tokens: list[int]
+    text: str
+    start: int
+    end: int
+
+
+def cut(tokenizer: Any, text: str, room: int, *, whole: bool, heading: int = 0) -> list[Window]:
+    """Windows of at most `room` tokens that start on a word. With `whole` they cover the text; else there is one.
+
+    The first `heading` characters are repeated at the start of each later window, if they are few.
+    """
+    encoded = tokenizer.encode(text, add_special_tokens=False)
+    tokens = encoded.ids
+    if len(tokens) <= room:
+        return [Window(tokens, text, 0, len(text))]
+    offsets, words = encoded.offsets, encoded.word_ids
+    lead = sum(end <= heading for _, end in offsets[:room]) if heading else 0
+    title, lead = (text[:heading] + " ", lead) if 0 < lead <= room * HEADING_SHARE else ("", 0)
+    windows = [Window(tokens[:room], text[: offsets[room - 1][1]], 0, offsets[room - 1][1])]
+    last = room
+    while whole and last < len(tokens):
+        first = last - int(room * OVERLAP)
+        first = next((i for i in range(first, last) if words[i] != words[i - 1]), first)
+        last = min(first + room - lead, len(tokens))
+        start, end = offsets[first][0], offsets[last - 1][1]
+        windows.append(Window(tokens[:lead] + tokens[first:last], title + text[start:end], start, end))
+    return windows
