@@ -1,0 +1,1 @@
+"""Where documents live and BM25 runs: a server, or an embedded index."""

@@ -1,0 +1,159 @@
+"""The mapping of an index of ours, and the queries that we send. Pure functions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hybrid_es.core.analysis import CJK
+from hybrid_es.core.documents import RESERVED
+from hybrid_es.core.encoding import Sparse
+from hybrid_es.core.errors import InputError
+from hybrid_es.core.filters import CLAUSES, Filter, as_list, is_clause, looks_like_date
+from hybrid_es.core.settings import Settings
+from hybrid_es.engines.base import MAX_KEYWORD, TIE_BREAKER
+
+KEY_FIELD = f"{RESERVED}.key"
+MAX_SPARSE_TERMS = 512
+_PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_SYNTAX = ("query_string", "simple_query_string")
+_CODE = ("source", "wrapper", "regexp", "wildcard")
+
+
+def index_body(settings: Settings, inherited: Mapping[str, Any]) -> dict[str, Any]:
+    """`inherited` holds the mappings of the generation before, so that no field changes its type."""
+    keyword = {"type": "keyword", "ignore_above": MAX_KEYWORD}
+    # A keyword matches exactly whatever comes later, and a double never cuts a decimal short. The subfields keep what
+    # those types lose: date arithmetic, and integers past 2^53. `widen` sends a filter to them.
+    dated = {**keyword, "fields": {"date": {"type": "date", "ignore_malformed": True}}}
+    number = {"type": "double", "fields": {"exact": {"type": "keyword", "doc_values": False}}}
+    templates = {"string": keyword, "date": dated, "long": number, "double": number}
+    ours = {
+        "key": {"type": "keyword", "index": False},
+        "encoding": {"type": "binary"},
+        **({"sparse": {"type": "rank_features"}} if settings.sparse_home == "server" else {}),
+    }
+    analyzer = "cjk" if settings.language in CJK else settings.language
+    properties = _without_text(inherited, settings, "")
+    for field in settings.boosts:
+        *parents, leaf = field.split(".")
+        level = properties
+        for parent in parents:
+            level = level.setdefault(parent, {}).setdefault("properties", {})
+        level[leaf] = {"type": "text", "analyzer": analyzer}
+    similarity = {"default": {"type": "BM25", "k1": settings.k1, "b": settings.b}}
+    return {
+        "settings": {"index": {"number_of_shards": settings.shards, "similarity": similarity}},
+        "mappings": {
+            "_meta": {RESERVED: settings.to_dict()},
+            "dynamic_date_formats": ["strict_date", "strict_date_time", "strict_date_optional_time"],
+            "dynamic_templates": [{kind: {"match_mapping_type": kind, "mapping": m}} for kind, m in templates.items()],
+            "properties": {**properties, RESERVED: {"dynamic": False, "properties": ours}},
+        },
+    }
+
+
+def _without_text(properties: Mapping[str, Any], settings: Settings, prefix: str) -> dict[str, Any]:
+    kept = {}
+    for name, mapping in properties.items():
+        if "properties" in mapping:
+            kept[name] = {**mapping, "properties": _without_text(mapping["properties"], settings, f"{prefix}{name}.")}
+        elif mapping.get("type") != "text":
+            kept[name] = mapping
+    return kept
+
+
+def widen(filter: Any) -> Any:
+    """For an index of ours: sends date ranges and very large integers to the subfields that hold them."""
+    if not is_clause(filter):
+        return filter
+    [(kind, body)] = filter.items()
+    if kind == "bool":
+        return {kind: {k: list(map(widen, as_list(v))) if k in CLAUSES else v for k, v in body.items()}}
+    if kind in ("nested", "constant_score"):
+        return {kind: {k: widen(v) if k in ("query", "filter") else v for k, v in body.items()}}
+    for field, asked in body.items() if kind in ("range", "term", "terms") else ():
+        if field.startswith("_") or field == "boost":
+            continue
+        values = [v for name, v in asked.items() if name != "boost"] if isinstance(asked, dict) else as_list(asked)
+        if kind == "range" and any(looks_like_date(v) or re.match(r"now\b|.*\|\|", str(v)) for v in values):
+            return _prefer(filter, field, "date", asked)
+        if kind != "range" and any(re.fullmatch(r"-?\d{16,}", str(value)) for value in values):
+            return _prefer(filter, field, "exact", asked)
+    return filter
+
+
+def _prefer(clause: Filter, field: str, subfield: str, asked: Any) -> Filter:
+    [kind], better = clause, f"{field}.{subfield}"
+    otherwise = {"bool": {"filter": clause, "must_not": {"exists": {"field": better}}}}
+    return {"bool": {"should": [{kind: {better: asked}}, otherwise]}}
+
+
+def fill(template: Any, values: Mapping[str, Any], parents: tuple[str, ...] = ()) -> Any:
+    """Replaces each string that is `{{name}}` with that value. The user's text never becomes syntax or code."""
+    if isinstance(template, dict):
+        return {name: fill(inner, values, (*parents, name)) for name, inner in template.items()}
+    if isinstance(template, list):
+        return [fill(inner, values, parents) for inner in template]
+    if not isinstance(template, str) or not _PLACEHOLDER.search(template):
+        return template
+    if not (match := _PLACEHOLDER.fullmatch(template)):
+        raise InputError(f"In bm25_query, a placeholder must be a whole string, not part of {template!r}.")
+    if parents[-1:] == ("script",) or any(name in _CODE for name in parents[-2:]) or "regexp" in parents[-3:]:
+        raise InputError(f"In bm25_query, {template} stands where it would be read as code or as a pattern.")
+    if match[1] not in values:
+        raise InputError(f"This index's bm25_query needs params={{{match[1]!r}: ...}}.")
+    value = values[match[1]]
+    if any(isinstance(item, dict | list) for item in as_list(value)):
+        raise InputError(f"The parameter {match[1]!r} must be a string, a number, a boolean or a list of them.")
+    if isinstance(value, str) and any(name in _SYNTAX for name in parents):
+        value = re.sub(r"\b(AND|OR|NOT)\b", lambda word: word[0].lower(), re.sub("[<>]", " ", value))
+        return re.sub(r'[-+=&|!(){}\[\]^"~*?:\\/]', r"\\\g<0>", value)
+    return value
+
+
+def check_template(template: Any) -> None:
+    if template is None:
+        return
+    names = _PLACEHOLDER.findall(repr(template))
+    if not isinstance(template, dict) or len(template) != 1 or "query" not in names:
+        raise InputError('bm25_query must be one query clause that holds "{{query}}" where the text goes.')
+    fill(template, dict.fromkeys(names, ""))
+
+
+def in_nested(query: dict[str, Any], paths: tuple[str, ...]) -> dict[str, Any]:
+    for path in reversed(paths):
+        query = {"nested": {"path": path, "query": query, "score_mode": "max", "ignore_unmapped": True}}
+    return query
+
+
+def match(text: str, groups: Mapping[tuple[str, ...], list[str]], **options: Any) -> dict[str, Any]:
+    """`groups` lists the boosted fields under each chain of nested paths."""
+    asked = {"query": text, "tie_breaker": TIE_BREAKER, "lenient": True, **options}
+    queries = [in_nested({"multi_match": {**asked, "fields": fields}}, paths) for paths, fields in groups.items()]
+    return queries[0] if len(queries) == 1 else {"dis_max": {"queries": queries, "tie_breaker": TIE_BREAKER}}
+
+
+def dot_product(query: Sparse) -> dict[str, Any]:
+    heaviest = np.argsort(-query.weights, kind="stable")[:MAX_SPARSE_TERMS]
+    pairs = zip(query.ids[heaviest].tolist(), query.weights[heaviest].tolist(), strict=True)
+    clauses = [{"rank_feature": {"field": f"{RESERVED}.sparse.{id}", "linear": {}, "boost": w}} for id, w in pairs]
+    return {"bool": {"should": clauses}} if clauses else {"match_none": {}}
+
+
+def fields_of(properties: Mapping[str, Any], prefix: str = "", nested: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Each field's mapping, with its nested paths and the path of its values in `_source`."""
+    fields: dict[str, Any] = {}
+    for name, mapping in properties.items():
+        path = prefix + name
+        if "properties" in mapping:
+            inner = (*nested, path) if mapping.get("type") == "nested" else nested
+            fields |= fields_of(mapping["properties"], path + ".", inner)
+            continue
+        fields[path] = {**mapping, "nested": nested, "source": mapping.get("path", path)}
+        for subname, submapping in mapping.get("fields", {}).items():
+            fields[f"{path}.{subname}"] = {**submapping, "nested": nested, "source": path}
+    return fields
