@@ -1,0 +1,1 @@
+"""The local follower of the engine: a catalogue of encodings, and FAISS indexes built from it."""

@@ -1,0 +1,100 @@
+"""FAISS: chooses an index for a number of vectors, and asks it for candidates that are then scored exactly."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from hybrid_es.core.encoding import Floats, Ints, Sparse
+
+Mask = NDArray[np.bool_]
+
+SCAN_UP_TO = 16_000  # vectors that are scanned whole, in float16
+CODES_UP_TO = 300_000  # vectors whose 4-bit codes are scanned whole; more are split into lists
+SKETCH_WIDTH = 2048
+_PROBED = 0.12  # the share of the lists that a query reads
+_CHUNK = 8192
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """OpenMP's threads would spin against the encoder's, and hang a forked child. The setting is per thread."""
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
+
+
+def widen(vectors: Floats) -> Floats:
+    """float16 to float32, several times as fast as numpy does it."""
+    if not vectors.size:
+        return np.empty(vectors.shape, np.float32)
+    codes = np.ascontiguousarray(vectors).view(np.uint8).reshape(1, -1)
+    wide: Floats = faiss.ScalarQuantizer(vectors.size, faiss.ScalarQuantizer.QT_fp16).decode(codes)
+    return wide.reshape(vectors.shape)
+
+
+def sketch(owners: Ints, sparse: Sparse, rows: int) -> Floats:
+    """Hashes each term to one signed column. Dot products of sketches estimate those of the sparse vectors."""
+    mixed = sparse.ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    columns = (mixed >> np.uint64(40)).astype(np.int64) % SKETCH_WIDTH
+    signed = np.where(mixed >> np.uint64(63), -sparse.weights, sparse.weights)
+    sums = np.bincount(owners.astype(np.int64) * SKETCH_WIDTH + columns, signed, rows * SKETCH_WIDTH)
+    return sums.astype(np.float32).reshape(rows, SKETCH_WIDTH)
+
+
+class Nearest:
+    def __init__(self, index: Any) -> None:
+        self._index = index
+        self._lists = getattr(index, "nlist", 0)
+        self.exact = isinstance(index, faiss.IndexScalarQuantizer)
+
+    @classmethod
+    def build(cls, count: int, width: int, vectors: Callable[[Ints], Floats], *, quick: bool, lists: bool) -> Nearest:
+        """`vectors` gives rows by number. `quick` forbids training."""
+        if quick or count <= SCAN_UP_TO or width % 2:
+            index = faiss.index_factory(width, "SQfp16", faiss.METRIC_INNER_PRODUCT)
+        elif count <= CODES_UP_TO or not lists:
+            index = faiss.index_factory(width, f"PQ{width // 2}x4fs", faiss.METRIC_INNER_PRODUCT)
+        else:
+            index = faiss.index_factory(width, f"IVF{math.isqrt(count)},PQ{width // 2}x4fs", faiss.METRIC_INNER_PRODUCT)
+            index.cp.niter = 10
+        with _one_thread():
+            if not index.is_trained:
+                index.pq.cp.niter = 10
+                sample = np.random.default_rng(0).choice(count, max(2048, 40 * getattr(index, "nlist", 0)), False)
+                index.train(vectors(np.sort(sample)))
+            for start in range(0, count, _CHUNK):
+                index.add(vectors(np.arange(start, min(start + _CHUNK, count))))
+        return cls(index)
+
+    @classmethod
+    def read(cls, path: Path) -> Nearest:
+        return cls(faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC))
+
+    def write(self, path: Path) -> None:
+        with path.open("wb") as file:  # through Python, so that a full disk is an OSError
+            file.write(faiss.serialize_index(self._index))
+
+    def candidates(self, query: Floats, count: int, allowed: Mask | None, share: float) -> Ints:
+        """`share` is how much of the index `allowed` leaves. The fewer are left, the more lists are read."""
+        parameters = faiss.SearchParametersIVF() if self._lists else faiss.SearchParameters()
+        if self._lists:
+            wanted = max(_PROBED / math.sqrt(share), 8 * count / (share * self._index.ntotal))
+            parameters.nprobe = min(self._lists, math.ceil(self._lists * wanted))
+        if allowed is not None:
+            bits = np.packbits(allowed, bitorder="little")
+            parameters.sel = selector = faiss.IDSelectorBitmap(bits)  # noqa: F841  (it must outlive the search)
+        with _one_thread():
+            rows = self._index.search(query[None], count, params=parameters)[1][0]
+        return np.asarray(rows[rows >= 0])  # -1 pads a short answer
