@@ -1,0 +1,1 @@
+"""`HybridIndex`, and the work behind its methods."""

@@ -1,0 +1,83 @@
+"""Feedback and smoothing, from the term counts and vectors that are held locally."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from hybrid_es.core.analysis import analyzer
+from hybrid_es.core.documents import Document, text_of
+from hybrid_es.core.encoding import Floats, Ints, Sparse, term_id
+from hybrid_es.encoders.models import unit
+from hybrid_es.engines.base import Run, ranked
+from hybrid_es.index.retrieval import Retrieval
+from hybrid_es.ranking import similar
+from hybrid_es.ranking.recipe import Feedback, Smoothing
+
+_SPARSE_TERMS = 64
+_READ = 5000  # characters of a document in which to look for a term's spelling
+
+
+def _vectors(retrieval: Retrieval, rows: Ints) -> Floats:
+    """Each row's window that is nearest to the query, or zeros."""
+    query = retrieval.queries["dense"]
+    owners, vectors, _ = retrieval.view.windows(rows, len(query))
+    best = similar.best_windows(owners, np.einsum("ij,j->i", vectors, query), len(rows))
+    return np.concatenate([vectors, np.zeros((1, len(query)), np.float32)])[best]
+
+
+def _terms(retrieval: Retrieval, rows: Ints) -> tuple[Ints, Sparse]:
+    owners, (ids, counts) = retrieval.view.weights("terms", rows)
+    return owners, Sparse(ids, similar.term_weights(owners, counts, retrieval.view.idf(ids), len(rows)))
+
+
+def _expansion(retrieval: Retrieval, terms: Sparse, documents: list[Document], share: float) -> dict[str, float]:
+    """The terms as words of the documents, which the engine's own analyser will understand."""
+    analyse = analyzer(retrieval.settings.language)
+    wanted = dict(zip(terms.ids.tolist(), terms.weights.tolist(), strict=True))
+    words = {}
+    for document in documents:
+        text = text_of(document, retrieval.settings.embedded_fields)[:_READ]
+        for word, id in analyse.spellings(text, wanted.keys(), term_id):
+            words[word] = wanted.pop(id)
+    scale = max(len(analyse.terms(retrieval.query)), 1) * share / (1 - share) / (sum(words.values()) or 1)
+    return {word: weight * scale for word, weight in words.items()}
+
+
+def moved_queries(retrieval: Retrieval, runs: dict[str, Run], fused: Run, options: Feedback) -> dict[str, Any]:
+    """Each leg's query, moved toward the first documents that pass the filter."""
+    if not (top := retrieval.first(fused, options.documents, text=True)):
+        return {}
+    rows = retrieval.view.rows(list(top))
+    shares = similar.shares(np.array([fused[key] for key in top]), min(min(fused.values()), 0)).astype(np.float32)
+    moved: dict[str, Any] = {}
+    if "bm25" in runs and options.terms and options.lexical:
+        owners, (ids, weights) = _terms(retrieval, rows)
+        terms = similar.heaviest(Sparse(ids, weights * shares[owners]), options.terms)
+        moved["bm25"] = _expansion(retrieval, terms, list(top.values()), options.lexical)
+    if "dense" in runs and options.dense:
+        query = retrieval.queries["dense"]
+        moved["dense"] = unit(
+            unit(query) + options.dense * np.einsum("i,ij->j", shares, unit(_vectors(retrieval, rows)))
+        )
+    if "sparse" in runs and options.dense:
+        query = retrieval.queries["sparse"]
+        owners, (ids, weights) = retrieval.view.weights("sparse", rows)
+        added = similar.heaviest(Sparse(ids, weights * shares[owners]), _SPARSE_TERMS)
+        scaled = options.dense * options.lexical * np.linalg.norm(query.weights) * unit(added.weights)
+        both = Sparse(np.concatenate([query.ids, added.ids]), np.concatenate([query.weights, scaled]))
+        moved["sparse"] = similar.heaviest(both, len(both.ids))
+    return moved
+
+
+def smoothed(retrieval: Retrieval, fused: Run, options: Smoothing) -> Run:
+    if len(keys := list(islice(fused, options.top))) < 2:
+        return fused
+    rows = retrieval.view.rows(keys)
+    similarity = similar.lexical_similarity(*_terms(retrieval, rows), len(rows))
+    if "dense" in retrieval.queries:
+        similarity = (similarity + similar.gram(unit(_vectors(retrieval, rows)))) / 2
+    scores = similar.smooth(np.array([fused[key] for key in keys]), similarity, options)
+    return ranked(fused | dict(zip(keys, scores.tolist(), strict=True)))
