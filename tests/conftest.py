@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, settings
 from hybrid_es import HybridError, HybridIndex
 from hybrid_es.cli import main
 from hybrid_es.encoders.models import DenseModel
+from tests.proxy import Proxy
 from tests.support import DENSE, Http
 
 settings.register_profile(
@@ -25,8 +26,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def server_url():
-    return os.environ["HYBRID_ES_TEST_URL"]
+def server_url(hybrid_es_url):
+    return hybrid_es_url
 
 
 @pytest.fixture(scope="session")
@@ -76,6 +77,12 @@ def create(name, tmp_path, dense_model):
         index.close()
         with suppress(HybridError):
             HybridIndex.drop(index.name, url, tmp_path)
+
+
+@pytest.fixture
+def proxy(server_url):
+    with Proxy(server_url) as proxy:
+        yield proxy
 
 
 @pytest.fixture

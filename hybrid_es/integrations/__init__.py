@@ -1,0 +1,1 @@
+"""Thin layers that put `HybridIndex` into other frameworks. Each needs its own extra."""
