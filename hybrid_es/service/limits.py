@@ -1,0 +1,24 @@
+"""What one request, and one worker, may be asked to do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+MAX_HEADER_BYTES = 64_000
+MAX_REQUEST_BYTES = 1_000_000
+MAX_NESTING = 32
+MAX_HITS = 1000  # of a page, of a leg's candidates, and of a batch's pages together
+MAX_RERANK = 200  # of a query, and of a batch's queries together
+MAX_QUERIES = 100
+MAX_DOCUMENTS = 10_000
+MAX_NAMES = 50
+MAX_TIMEOUT = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """`concurrency` counts one worker's requests in progress. Writes may take only half of it, rounded up."""
+
+    concurrency: int = 64
+    upload_bytes: int = 10_000_000
+    body_seconds: float = 30.0
