@@ -6,25 +6,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from hybrid_es.core.documents import Document, values_at
+from hybrid_es.core.documents import Document, to_id, values_at
+from hybrid_es.core.errors import InputError
 from hybrid_es.readers.names import find_column
 
-ID_NAMES = ("id", "_id", "doc_id", "document_id", "docno")
 DISPLACED_ID = "source_id"
+
+
+def _listed(document: Document) -> str:
+    return ", ".join(list(document)[:20]) or "none"
 
 
 @dataclass(frozen=True, slots=True)
 class Fields:
-    """`named` means that the user chose the id's column, so that no other may stand in for it."""
+    """The index's id field and text fields. A row's id is taken from the first of `id_columns` that it has."""
 
     id: str
     text: Sequence[str]
-    named: bool = False
-
-    @property
-    def id_names(self) -> tuple[str, ...]:
-        # Dumps and exports hold `_id`, and it is the one id that is sure to be unique.
-        return (self.id,) if self.named else ("_id", "id", *ID_NAMES) if self.id == "id" else (self.id, *ID_NAMES)
+    id_columns: Sequence[str]
 
     def id_of(self, document: Document) -> Any:
         found = [document[self.id]] if self.id in document else values_at(document, self.id)
@@ -32,22 +31,27 @@ class Fields:
 
     def shape(self, values: Mapping[str, Any]) -> Document:
         """Nothing is lost: an id that gives way to another is kept as `source_id`."""
-        names = {column: field for field in self.text if (column := find_column(values, field))}
-        usable = [name for name, value in values.items() if value not in (None, "") and not isinstance(value, dict)]
-        nested = "." in self.id and values_at(dict(values), self.id)
-        column = None if nested else find_column(usable, *self.id_names)
-        if column and (column == "_id" or find_column([column], self.id)):
-            names[column] = self.id
-        document = {names.get(name, name): value for name, value in values.items() if name != "_id"}
-        if column:
-            id = values[column]
-            whole = isinstance(id, float) and id.is_integer() and abs(id) < 2**53  # a gap makes a column float
-            document = {self.id: None, **document} if self.id not in document else document
-            document[self.id] = int(id) if whole else id
-        for name in ("_id", self.id):
-            if name != column and values.get(name) not in (None, ""):
-                if str(values[name]) != str(self.id_of(document)) and not (nested and name == self.id):
-                    document.setdefault(DISPLACED_ID, values[name])
-                elif name == self.id:
-                    document[name] = values[name]
-        return document
+        names = {column: field for field in (*self.text, self.id) if (column := find_column(values, field))}
+        document = {names.get(name, name): value for name, value in values.items()}
+        # A server refuses `_id` inside a document.
+        ids = {self.id: self.id_of(document), "_id": document.pop(find_column(document, "_id") or "_id", None)}
+        id = next((ids[name] for name in self.id_columns if not isinstance(ids[name], dict | None)), None)
+        if isinstance(id, float) and id.is_integer() and abs(id) < 2**53:  # one gap makes a column of integers float
+            id = int(id)
+        for other in ids.values():
+            if other not in (None, "", id) and str(other) != str(id):
+                document.setdefault(DISPLACED_ID, other)
+        if id is None or str(ids[self.id]) == str(id):
+            return document
+        return {self.id: id, **{name: value for name, value in document.items() if name != self.id}}
+
+    def check(self, document: Document) -> None:
+        """Refuses what `add` would, in the command's own terms and while the row is still at hand."""
+        if (id := self.id_of(document)) in (None, ""):
+            raise InputError(f"it has no {self.id!r} (see --id-field); its fields are: {_listed(document)}")
+        to_id(id)
+        if not any(values_at(document, field) for field in self.text):
+            wanted = ", ".join(self.text)
+            raise InputError(
+                f"it has none of the text fields {wanted} (see --text-fields); it has: {_listed(document)}"
+            )

@@ -77,7 +77,7 @@ def read_frame(
     frame: Any, *, id_field: str = "id", text_fields: Sequence[str] = ("title", "text")
 ) -> Iterator[Document]:
     """One document for each row, in order. A pandas index counts as a column if it has a name."""
-    return map(Fields(id_field, text_fields).shape, _values(_records(frame), text_fields))
+    return map(Fields(id_field, text_fields, (id_field, "_id")).shape, _values(_records(frame), text_fields))
 
 
 def read_parquet(source: Source, file: IO[bytes], text_fields: Sequence[str]) -> Iterator[Row]:

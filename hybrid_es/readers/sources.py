@@ -7,11 +7,14 @@ import io
 import logging
 import os
 import re
+import shutil
 import sys
+import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -111,7 +114,7 @@ def find_sources(location: Location, format: str | None = None) -> list[Source]:
 
 
 @contextmanager
-def open_bytes(source: Source) -> Iterator[IO[bytes]]:
+def _open_bytes(source: Source) -> Iterator[IO[bytes]]:
     try:
         with ExitStack() as stack:
             yield sys.stdin.buffer if str(source.path) == STDIN else stack.enter_context(source.path.open("rb"))
@@ -127,8 +130,8 @@ def open_lines(source: Source, encoding: str | None = None) -> Iterator[tuple[li
 
     Bytes that do not decode are escaped, so that they cost one row and not the file: see `is_undecoded`.
     """
-    with open_bytes(source) as file:
-        buffered: Any = io.BufferedReader(file)  # type: ignore[type-var]
+    with _open_bytes(source) as file:
+        buffered: Any = io.BufferedReader(file)
         try:
             binary = gzip.GzipFile(fileobj=buffered) if buffered.peek(1)[:1] == b"\x1f" else buffered
             try:
@@ -143,6 +146,31 @@ def open_lines(source: Source, encoding: str | None = None) -> Iterator[tuple[li
             buffered.detach()  # or it would close standard input
 
 
+@contextmanager
+def open_seekable(source: Source) -> Iterator[IO[bytes]]:
+    """A pipe is copied to a temporary file."""
+    with _open_bytes(source) as file, tempfile.TemporaryFile() as copy:
+        if not file.seekable():
+            shutil.copyfileobj(file, copy)
+        yield file if file.seekable() else copy
+
+
+@contextmanager
+def rereadable(source: Source, lines: Iterator[str], encoding: str | None) -> Iterator[Callable[[], Iterator[str]]]:
+    """Yields a function that gives the lines from the start, each time. A pipe's are kept in a temporary file."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = None if str(source.path) != STDIN and source.path.is_file() else Path(folder, "copy")
+        if copy:
+            with copy.open("w", encoding="utf-8", errors="surrogateescape") as file:
+                file.writelines(lines)
+
+        def again() -> Iterator[str]:
+            with open_lines(replace(source, path=copy or source.path), None if copy else encoding) as (_, lines):
+                yield from lines
+
+        yield again
+
+
 def _with_head(source: Source, lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
     head, size = [], 0
     for line in lines:
@@ -152,3 +180,17 @@ def _with_head(source: Source, lines: Iterator[str]) -> tuple[list[str], Iterato
     if head and "\0" in head[0][:16]:
         raise InputError(f"Cannot read {source} as text: {UNDECODED}, such as utf-16.")
     return head, chain(head, lines)
+
+
+def estimate_rows(sources: list[Source]) -> int | None:
+    """For a progress bar. None where counting would cost much of what reading does, or would use up a pipe."""
+    total = 0
+    for source in sources:
+        if source.format == "text":
+            total += 1
+        elif source.format in ("jsonl", "csv", "tsv") and source.path.is_file() and source.path.suffix != ".gz":
+            with source.path.open("rb") as file:
+                total += sum(block.count(b"\n") for block in iter(partial(file.read, 1 << 20), b""))
+        else:
+            return None
+    return total
