@@ -11,7 +11,7 @@ from typing import Any
 
 from hybrid_es.core.errors import EngineError, HybridError
 
-DEFAULT_IMAGE = "elasticsearch:9.2.0"
+DEFAULT_IMAGE = "elasticsearch:9.5.3"
 _PORT = 9200
 _PATIENCE = 180
 _HEAP = "-Xms1g -Xmx1g"

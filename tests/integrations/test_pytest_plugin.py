@@ -115,9 +115,9 @@ def test_a_test_may_drop_its_own_index_and_the_variable_wins_over_the_ini_file(r
 
 
 def test_without_docker_a_server_test_is_an_error_that_names_the_remedy(run, no_docker):
-    result = run("def test_server(hybrid_es_url): ...", HYBRID_ES_TEST_IMAGE="elasticsearch:9.2.0", **no_docker)
+    result = run("def test_server(hybrid_es_url): ...", HYBRID_ES_TEST_IMAGE="elasticsearch:9.5.3", **no_docker)
     result.assert_outcomes(errors=1)
-    result.stdout.fnmatch_lines(["Docker could not start elasticsearch:9.2.0*", "*set HYBRID_ES_TEST_URL*"])
+    result.stdout.fnmatch_lines(["Docker could not start elasticsearch:9.5.3*", "*set HYBRID_ES_TEST_URL*"])
 
 
 def test_a_missing_extra_names_its_install_command(run):
