@@ -11,8 +11,8 @@ from fastapi import APIRouter, Request, Response
 from starlette.exceptions import HTTPException
 
 from hybrid_es import RRF, AddError, AddReport, DeadlineError, DegradedError, Recipe, SearchResult, Weighted
+from hybrid_es.core.checks import check_range
 from hybrid_es.core.filters import all_of, check_filter
-from hybrid_es.ranking.recipe import check_range
 from hybrid_es.service import schemas
 from hybrid_es.service.filters import check_allowed
 from hybrid_es.service.gate import Call, Reading, Writing

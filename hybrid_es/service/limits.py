@@ -7,7 +7,8 @@ from dataclasses import dataclass
 MAX_HEADER_BYTES = 64_000
 MAX_REQUEST_BYTES = 1_000_000
 MAX_NESTING = 32
-MAX_HITS = 1000  # of a page, of a leg's candidates, and of a batch's pages together
+MAX_HITS = 1000  # of a page, and of a leg's candidates
+MAX_BATCH_HITS = 10_000
 MAX_RERANK = 200  # of a query, and of a batch's queries together
 MAX_QUERIES = 100
 MAX_DOCUMENTS = 10_000

@@ -52,6 +52,11 @@ class Plan:
             opened.pop_all()
         return create_app(indexes, self.keys, self.limits)
 
+    def check(self) -> None:
+        """Before any worker starts, so that a wrong name is reported once, and a model is exported once."""
+        for name in self.names:
+            HybridIndex.open(name, **self.opening, wait=False, follow=False).close()
+
     def worker_app(self) -> FastAPI:
         logging.getLogger("elastic_transport").setLevel(logging.CRITICAL)  # our own error says it once
         try:
@@ -103,9 +108,11 @@ def run(plan: Plan, host: str, port: int, workers: int, access_log: bool, announ
             f"Without keys the service listens only on loopback, not on {host!r}. "
             "Set HYBRID_ES_READ_KEY or HYBRID_ES_WRITE_KEY, or pass --keys FILE."
         )
-    for stop in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has drained
-        signal.signal(stop, lambda *_: sys.exit(0))
     with _listen(host, port) as listener:
+        for stop in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has drained
+            signal.signal(stop, lambda *_: sys.exit(0))
+        if workers > 1:
+            plan.check()
         config = configure(plan.app() if workers == 1 else plan.worker_app, workers, access_log)
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         if workers == 1:

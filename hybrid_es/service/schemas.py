@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hybrid_es.index.request import MAX_QUERY_CHARACTERS
-from hybrid_es.service.limits import MAX_DOCUMENTS, MAX_HITS, MAX_NAMES, MAX_QUERIES, MAX_RERANK, MAX_TIMEOUT
+from hybrid_es.service.limits import (
+    MAX_BATCH_HITS,
+    MAX_DOCUMENTS,
+    MAX_HITS,
+    MAX_NAMES,
+    MAX_QUERIES,
+    MAX_RERANK,
+    MAX_TIMEOUT,
+)
 
 Object = dict[str, Any]
 Query = Annotated[str, Field(min_length=1, max_length=MAX_QUERY_CHARACTERS)]
@@ -62,7 +70,7 @@ class Batch(Options):
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
-        for name, each, most in (("size", self.size, MAX_HITS), ("rerank", self.rerank, MAX_RERANK)):
+        for name, each, most in (("size", self.size, MAX_BATCH_HITS), ("rerank", self.rerank, MAX_RERANK)):
             if (each or 0) * len(self.queries) > most:
                 raise ValueError(f"{name} times the number of queries may be at most {most:,}")
         return self

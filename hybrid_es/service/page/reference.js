@@ -15,12 +15,14 @@ function typeOf(schema) {
 }
 
 function table(caption, schema) {
-  const rows = Object.entries(schema.properties).map(([name, field]) =>
+  const required = (name) => schema.required?.includes(name) ?? false;
+  const fields = Object.entries(schema.properties).sort(([one], [other]) => required(other) - required(one));
+  const rows = fields.map(([name, field]) =>
     element(
       "tr",
       {},
       element("th", { scope: "row" }, element("code", {}, name)),
-      element("td", {}, typeOf(field), schema.required?.includes(name) && ", required"),
+      element("td", {}, typeOf(field), required(name) && ", required"),
       element("td", {}, field.description),
     ),
   );
