@@ -72,19 +72,16 @@ class SearchResult:
         return iter(self.hits)
 
     def to_dict(self) -> dict[str, Any]:
-        plain: dict[str, Any] = {
+        return {
             "hits": [hit.to_dict() for hit in self.hits],
             "degraded": self.degraded,
             "timings": self.timings,
-        }
-        if self.facets:
-            plain["facets"] = {
+            "facets": {
                 name: [{"value": value, "count": count} for value, count in counts]
                 for name, counts in self.facets.items()
-            }
-        if self.passages:
-            plain["passages"] = [asdict(passage) for passage in self.passages]
-        return plain
+            },
+            "passages": [asdict(passage) for passage in self.passages],
+        }
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from typing import Any
 import xxhash
 
 from hybrid_es.core.analysis import check_language
+from hybrid_es.core.checks import check_range
 from hybrid_es.core.documents import RESERVED, to_json
 from hybrid_es.core.errors import FormatError, InputError
 
@@ -81,8 +82,9 @@ class Settings:
             object.__setattr__(self, "embed_fields", _field_names("embed_fields", self.embed_fields))
         if not all(math.isfinite(boost) and boost > 0 for boost in self.boosts.values()):
             raise InputError(f"A boost must be a positive number, as in 'title^2': {list(self.text_fields)}.")
-        if not (0 <= self.k1 < math.inf and 0 <= self.b <= 1):
-            raise InputError(f"k1 must be at least 0 and b from 0 to 1, not k1={self.k1} and b={self.b}.")
+        check_range("k1", self.k1, 0, 1000)
+        check_range("b", self.b, 0, 1)
+        check_range("shards", self.shards, 1, 1024, whole=True)
         if self.sparse_home not in ("faiss", "server"):
             raise InputError(f"sparse_home must be 'faiss' or 'server', not {self.sparse_home!r}.")
         if self.attached and self.sparse_home == "server":

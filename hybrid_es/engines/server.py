@@ -54,6 +54,8 @@ class ServerEngine(ServerWrites):
             raise DeadlineError("The server timed out before every shard had answered.")
         if (shards := reply.get("_shards", {})).get("failed"):
             kind, reason = describe((shards.get("failures") or [{}])[0].get("reason", "no reason was given"))
+            if kind == "security_exception":  # rights on an alias alone do not reach its shards
+                raise self._server.failure(403, reason)
             raise EngineError(f"{shards['failed']} shards failed: {reason}", 503, kind)
         return reply
 
@@ -136,7 +138,7 @@ class ServerEngine(ServerWrites):
             try:
                 return self._top(scored, size, filter, deadline)
             except (EngineError, InputError) as error:
-                if budget < 16 or not re.search("too_many_(nested_)?clauses|maxClauseCount", str(error)):
+                if budget < 16 or not re.search("too.many.(nested.)?clauses|maxClauseCount", str(error)):
                     raise
                 budget //= 3  # the server's analyser or the template makes more clauses of a word than we thought
 
@@ -226,9 +228,14 @@ class ServerEngine(ServerWrites):
             self._checked(self._server.request("POST", path(self._alias, "_refresh")))
 
     def _partitions(self) -> list[Partition]:
-        wanted = "*.settings.index.uuid,*.settings.index.number_of_shards"
+        wanted = ",".join(f"*.settings.index.{key}" for key in ("uuid", "number_of_shards", "disable_sequence_numbers"))
         indices = self._server.request("GET", path(self._alias, "_settings", filter_path=wanted))
-        described = ((name, index["settings"]["index"]) for name, index in sorted(indices.items()))
+        described = [(name, index["settings"]["index"]) for name, index in sorted(indices.items())]
+        if not described or any("uuid" not in s or s.get("disable_sequence_numbers") == "true" for _, s in described):
+            raise InputError(
+                f'"{self._alias}" cannot be followed: the server shows no shards or sequence numbers for it. '
+                "Elasticsearch Serverless, and indices with disable_sequence_numbers, are not supported."
+            )
         return [
             Partition(name, s["uuid"], shard) for name, s in described for shard in range(int(s["number_of_shards"]))
         ]

@@ -19,6 +19,7 @@ from hybrid_es.engines.base import MAX_KEYWORD, TIE_BREAKER
 KEY_FIELD = f"{RESERVED}.key"
 MAX_SPARSE_TERMS = 512
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+_DATES = ("strict_date_optional_time", "yyyy-MM-dd HH:mm:ss", "yyyy-MM-dd HH:mm:ssXXX", "yyyy-MM-dd HH:mm")
 _SYNTAX = ("query_string", "simple_query_string")
 _CODE = ("source", "wrapper", "regexp", "wildcard")
 
@@ -28,7 +29,7 @@ def index_body(settings: Settings, inherited: Mapping[str, Any]) -> dict[str, An
     keyword = {"type": "keyword", "ignore_above": MAX_KEYWORD}
     # A keyword matches exactly whatever comes later, and a double never cuts a decimal short. The subfields keep what
     # those types lose: date arithmetic, and integers past 2^53. `widen` sends a filter to them.
-    dated = {**keyword, "fields": {"date": {"type": "date", "ignore_malformed": True}}}
+    dated = {**keyword, "fields": {"date": {"type": "date", "format": "||".join(_DATES), "ignore_malformed": True}}}
     number = {"type": "double", "fields": {"exact": {"type": "keyword", "doc_values": False}}}
     templates = {"string": keyword, "date": dated, "long": number, "double": number}
     ours = {
@@ -49,7 +50,7 @@ def index_body(settings: Settings, inherited: Mapping[str, Any]) -> dict[str, An
         "settings": {"index": {"number_of_shards": settings.shards, "similarity": similarity}},
         "mappings": {
             "_meta": {RESERVED: settings.to_dict()},
-            "dynamic_date_formats": ["strict_date", "strict_date_time", "strict_date_optional_time"],
+            "dynamic_date_formats": ["strict_date", "strict_date_time", *_DATES],
             "dynamic_templates": [{kind: {"match_mapping_type": kind, "mapping": m}} for kind, m in templates.items()],
             "properties": {**properties, RESERVED: {"dynamic": False, "properties": ours}},
         },

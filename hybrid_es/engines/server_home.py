@@ -120,6 +120,10 @@ class ServerHome:
             raise InputError(
                 f'Index "{self.name}" has no field {unknown[0]!r}. Its text fields are: {texts or "none"}.'
             )
+        for field in () if settings.bm25_query else settings.boosts:
+            kind = fields[field].get("type", "")
+            if re.search("vector|binary|semantic|object|nested", kind) or fields[field].get("index") is False:
+                raise InputError(f"BM25 cannot search {field!r}, a {kind} field with no words indexed.")
         sources = []
         for field in settings.embedded_fields:
             if field not in fields and not any(field.startswith(name + ".") for name in fields):

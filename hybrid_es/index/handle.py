@@ -32,6 +32,7 @@ from hybrid_es.index.scope import WriteScope
 from hybrid_es.index.writing import Load
 from hybrid_es.ranking.fusion import Fusion
 from hybrid_es.ranking.recipe import BEST, Recipe
+from hybrid_es.readers.frames import is_frame, read_frame
 
 Progress = Callable[[int], object]
 """Called with the number of documents just finished."""
@@ -123,6 +124,10 @@ class HybridIndex:
 
         If any fail, the rest are stored, and then `AddError` is raised.
         """
+        if is_frame(documents):
+            settings = self.settings
+            texts = [*settings.boosts, *settings.embedded_fields]
+            documents = read_frame(documents, id_field=settings.id_field, text_fields=texts)
         if isinstance(documents, Mapping | str | bytes) or not isinstance(documents, Iterable):
             raise InputError("add takes a list or other iterable of documents. For one, pass [document].")
         return Load(self._live, self._write_scope(), progress).run(documents)

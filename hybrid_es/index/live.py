@@ -13,7 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hybrid_es.core.errors import DamagedCacheError, HybridError, InputError, MovedError
+from hybrid_es.core.checks import check_range
+from hybrid_es.core.errors import DamagedCacheError, HybridError, MovedError
 from hybrid_es.core.results import SyncReport
 from hybrid_es.core.settings import Settings
 from hybrid_es.encoders.models import CrossEncoder
@@ -40,8 +41,8 @@ class Live:
 
     def __init__(self, home: Home, data_dir: Path, options: Mapping[str, Any]) -> None:
         self.home, self.data_dir, self.options = home, data_dir, dict(options)
-        if (throttle := options.get("throttle")) is not None and not throttle > 0:
-            raise InputError(f"throttle is a number of documents a second, above 0, not {throttle!r}.")
+        if (throttle := options.get("throttle")) is not None:
+            check_range("throttle", throttle, 0.01, 1_000_000)
         self.error: str | None = None
         self._catching_up = True
         self.recipe = Recipe()

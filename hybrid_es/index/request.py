@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from hybrid_es.core.checks import check_range
 from hybrid_es.core.documents import to_ids
 from hybrid_es.core.errors import InputError
 from hybrid_es.core.filters import Filter, all_of, check_filter
 from hybrid_es.core.settings import Settings
 from hybrid_es.index.options import SearchOptions, check_names
-from hybrid_es.ranking.recipe import BEST, MAX_DEPTH, Recipe, check_range
+from hybrid_es.ranking.recipe import BEST, MAX_DEPTH, Recipe
 
 MAX_QUERY_CHARACTERS = 100_000
 MAX_RERANK = 1000

@@ -34,7 +34,7 @@ class Filtered:
     def _by_key(self, filter: Filter | None, among: Ints | None) -> Ints:
         """For the moments when our partitions are not the engine's: after a swap, before it has been followed."""
         view = self._view
-        ids = None if among is None else {"ids": {"values": [id_of(key) for key in view.keys(among) if key]}}
+        ids = None if among is None else {"terms": {"_id": [id_of(key) for key in view.keys(among) if key]}}
         found = [split_key(key) for key in self._engine.keys(all_of(filter, ids), self._deadline)]
         indices = {partition.index_name for partition in view.parts} - set(self._counts or ())
         keys = [make_key(id, routing, other) for id, routing, index in found for other in {index, *(index and indices)}]

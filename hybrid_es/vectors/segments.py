@@ -17,7 +17,7 @@ import orjson
 
 from hybrid_es.core.errors import DamagedCacheError
 from hybrid_es.core.files import disk_errors, locked
-from hybrid_es.engines.base import Partition
+from hybrid_es.engines.base import Partition, Summary
 from hybrid_es.vectors.segment import Segment, merge_from
 from hybrid_es.vectors.store import Store
 from hybrid_es.vectors.view import View
@@ -27,6 +27,12 @@ log = logging.getLogger(__name__)
 PUBLISH_AT = 512  # slots
 _RATIO = 8
 _DEAD_SHARE = 0.2
+_LOOK_BACK = 2000
+
+
+def _place(part: int, followed: list[Any] | None, top: int | None) -> tuple[int, int]:
+    """Our own writes are held at once, so others' may be missing below them, down to where the follower has been."""
+    return part, max(Summary(*followed).top if followed and followed[0] else -1, (top or 0) - _LOOK_BACK)
 
 
 class Segments:
@@ -78,7 +84,8 @@ class Segments:
                 low = recent[start].low if start < len(recent) else low
                 recent = [*recent[:start], Segment.build(low, last + 1, store.rows(low, last + 1), quick=True)]
             removed = store.query("SELECT slot FROM removed WHERE number > ?", self._removals if same else 0)
-            parts = store.query("SELECT name, id, (SELECT max(seq) FROM entries WHERE part = id) FROM parts")
+            held = store.query("SELECT name, (SELECT max(seq) FROM entries WHERE part = id) FROM parts")
+            parts = {Partition.named(name): _place(*store.part(name), top) for name, top in held}
         dead = np.array(removed, np.int64).ravel()
         segments = [segment for segment in [*published.values(), *recent] if len(segment)]
         alive = {}
@@ -87,8 +94,7 @@ class Segments:
             places = np.minimum(np.searchsorted(segment.slots, dead), len(segment) - 1)
             own[places[segment.slots[places] == dead]] = False
         self._published, self._recent, self._alive, self._removals = published, recent, alive, removals
-        numbered = {Partition.named(name): (id, -1 if top is None else top) for name, id, top in parts}
-        return View(segments, np.concatenate([np.empty(0, bool), *alive.values()]), numbered)
+        return View(segments, np.concatenate([np.empty(0, bool), *alive.values()]), parts)
 
     def _plan(self, budget: float) -> tuple[int, int, int] | None:
         """The range of slots to rebuild, and the last removal that it is sure to reflect."""

@@ -16,7 +16,7 @@ _NO_ROWS = np.empty(0, np.int64)
 
 
 class View:
-    """`parts` gives each partition's number, and the highest sequence number held of it."""
+    """`parts` gives each partition's number, and the sequence number past which versions may be missing."""
 
     def __init__(self, segments: Sequence[Segment], alive: Mask, parts: dict[Partition, tuple[int, int]]) -> None:
         self.segments, self.alive, self.parts = segments, alive, parts

@@ -1,0 +1,150 @@
+"""Our runtimes against sentence-transformers itself, which runs in a child process."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from huggingface_hub import snapshot_download
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hybrid_es import HybridIndex, ModelError
+from hybrid_es.core.settings import DEFAULT_RERANKER
+from hybrid_es.encoders import models, runtime
+from hybrid_es.encoders.models import CrossEncoder, DenseModel, SparseModel
+from hybrid_es.encoders.windows import cut
+from tests.support import DENSE, E5, PETS, ids, run_python
+
+TEXTS = ["Why is the sky blue?", "Rayleigh scattering favours short wavelengths. " * 80, "naïve café 東京 🙂"]
+
+
+def reference(tmp_path, expression):
+    """Evaluates an expression with sentence-transformers' classes and `texts` in scope."""
+    script = f"import numpy; from sentence_transformers import *; texts = {TEXTS!r}; "
+    run_python(script + f"numpy.save({str(tmp_path / 'reference.npy')!r}, {expression})")
+    return np.load(tmp_path / "reference.npy")
+
+
+def first_windows(model):
+    return np.array([windows.vectors[0] for windows in model.documents([(text, 0) for text in TEXTS], False)])
+
+
+def test_dense_runtimes_match_the_original_and_e5_gets_its_prefixes(tmp_path):
+    plain, passages, queries = reference(
+        tmp_path,
+        f"[SentenceTransformer({DENSE!r}).encode(texts), "
+        f"*(SentenceTransformer({E5!r}).encode([p + t for t in texts]) for p in ('passage: ', 'query: '))]",
+    )
+    assert np.abs(first_windows(DenseModel.load(DENSE, runtime="fp32")) - plain).max() < 1e-4
+    assert (first_windows(DenseModel.load(DENSE, runtime="int8")) * plain).sum(axis=1).min() > 0.98
+    e5 = DenseModel.load(E5, runtime="fp32")
+    assert np.abs(first_windows(e5) - passages).max() < 1e-4
+    assert np.abs([e5.query(text) for text in TEXTS] - queries).max() < 1e-4
+
+
+def test_sparse_weights_match_the_original(sparse_model, tmp_path):
+    expected = reference(tmp_path, f"SparseEncoder({sparse_model!r}).encode_document(texts).to_dense().numpy()")
+    ours = np.zeros_like(expected)
+    model = SparseModel.load(sparse_model, runtime="fp32")
+    for row, sparse in zip(ours, model.documents([(text, 0) for text in TEXTS], False), strict=True):
+        row[sparse.ids] = sparse.weights
+    assert np.abs(ours - expected).max() < 1e-4
+
+
+def test_a_sparse_model_whose_queries_need_no_inference(sparse_model, tmp_path):
+    folder = tmp_path / "router"
+    script = f"""
+        import sys, numpy, torch
+        from sentence_transformers import SparseEncoder
+        from sentence_transformers.models import Router
+        from sentence_transformers.sparse_encoder.models import SparseStaticEmbedding
+        trained = SparseEncoder({sparse_model!r})
+        table = SparseStaticEmbedding(trained.tokenizer, weight=torch.linspace(0.5, 3, len(trained.tokenizer)))
+        model = SparseEncoder(modules=[Router.for_query_document([table], list(trained))])
+        model.save(sys.argv[1])
+        rows = [model.encode_query(["Why is the sky blue?"]), model.encode_document(["Light scatters."])]
+        numpy.save(sys.argv[1] + ".npy", [row.to_dense().numpy()[0] for row in rows])
+    """
+    run_python(script, folder)
+    model = SparseModel.load(folder, runtime="fp32")
+    ours = [model.query("Why is the sky blue?"), *model.documents([("Light scatters.", 0)], False)]
+    assert model.runtime == "fp32"
+    for sparse, expected in zip(ours, np.load(tmp_path / "router.npy"), strict=True):
+        assert sparse.ids.tolist() == np.flatnonzero(expected >= 1e-4).tolist()
+        assert sparse.weights == pytest.approx(expected[sparse.ids], abs=1e-4)
+
+
+def test_the_cross_encoder_matches_the_original():
+    expected = CrossEncoder.load(DEFAULT_RERANKER, runtime="torch").score(TEXTS[0], TEXTS)
+    assert CrossEncoder.load(DEFAULT_RERANKER, runtime="fp32").score(TEXTS[0], TEXTS) == pytest.approx(
+        expected, abs=1e-3
+    )
+    assert CrossEncoder.load(DEFAULT_RERANKER).score(TEXTS[0], TEXTS) == pytest.approx(expected, abs=0.6)
+
+
+def test_an_export_that_fails_its_check_gives_way_to_the_original(dense_model, monkeypatch):
+    monkeypatch.setattr(models, "_loaded", {})
+    monkeypatch.setattr(runtime.Graph, "run", lambda graph, tokens: np.ones(384, np.float32))
+    model = DenseModel.load(DENSE, runtime="int8")
+    monkeypatch.undo()
+    assert (model.runtime, model.ref) == ("torch", dense_model.ref)
+    ours, theirs = (m.documents([(text, 0) for text in TEXTS], True) for m in (dense_model, model))
+    for a, b in zip(ours, theirs, strict=True):
+        assert a.spans.tolist() == b.spans.tolist()
+        assert (a.vectors * b.vectors).sum(axis=1).min() > 0.98
+
+
+def test_a_vector_does_not_depend_on_its_neighbours(dense_model):
+    alone = dense_model.documents([(TEXTS[0], 0)], True)[0]
+    assert np.array_equal(alone.vectors, dense_model.documents([(text, 0) for text in TEXTS], True)[0].vectors)
+
+
+@given(st.lists(st.sampled_from(["owl", "antidisestablishmentarianism", "東京", "x.y", "🙂"]), min_size=1, max_size=90))
+def test_windows_fit_and_cover_the_text(dense_model, words):
+    text = " ".join(words)
+    windows = cut(dense_model._tokenizer, text, 24, whole=True, heading=len(words[0]))
+    assert all(0 < len(window.tokens) <= 24 for window in windows)
+    covered = {place for window in windows for place in range(window.start, window.end)}
+    assert covered >= {place for place, character in enumerate(text) if character != " "}
+
+
+def test_another_model_of_the_same_width_is_refused_but_another_runtime_is_not(create, url, name, tmp_path):
+    create(url, PETS)
+    with pytest.raises(ModelError, match=r"all-MiniLM-L6-v2, not intfloat/e5-small-v2.*reindex"):
+        HybridIndex.open(name, url, tmp_path, dense=E5)
+    with HybridIndex.open(name, url, tmp_path, dense=DENSE, runtime="fp32") as index:
+        assert (ids(index.search("kitten"))[0], index.add(PETS).encoded) == ("cat", 0)
+
+
+def test_offline_an_absent_or_half_downloaded_model_is_a_clear_error(create, tmp_path, monkeypatch):
+    half = tmp_path / "half"
+    whole = Path(snapshot_download(DENSE, allow_patterns=["*.json", "*.safetensors"]))
+    shutil.copytree(whole, half, ignore=shutil.ignore_patterns("1_Pooling", "onnx", "openvino"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(ModelError, match=r"1_Pooling.*half downloaded"):
+        create(dense=half)
+    with pytest.raises(ModelError, match=r"nobody/nothing.*could not be downloaded"):
+        create(dense="nobody/nothing")
+    assert ids(create(None, PETS).search("kitten"))[0] == "cat"
+
+
+def test_a_gated_model_says_how_to_get_access(create, proxy, monkeypatch):
+    proxy.rule = lambda request, forward: (403, {"error": "Access to this model is restricted."})
+    monkeypatch.setenv("HF_ENDPOINT", proxy.url)
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    with pytest.raises(ModelError, match=r"accept its terms.*HF_TOKEN"):
+        create(sparse="somebody/gated")
+
+
+def test_users_can_bring_encoders(create, name, tmp_path):
+    class Vowels:
+        name = "vowels"
+
+        def encode(self, texts, *, query):
+            return [[text.count(vowel) + 0.01 for vowel in "aeiou"] for text in texts]
+
+    index = create(None, [{"id": "a", "text": "banana"}, {"id": "o", "text": "voodoo"}], dense=Vowels())
+    assert ids(index.search("oo")) == ["o", "a"]
+    with pytest.raises(ModelError, match="Pass it as dense="):
+        HybridIndex.open(name, None, tmp_path)
