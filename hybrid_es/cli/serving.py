@@ -26,7 +26,13 @@ from hybrid_es.service.limits import Limits
     "--max-concurrency",
     type=click.IntRange(1),
     default=Limits.concurrency,
-    help="Requests in progress in one worker. More get 429.",
+    help="Requests running or waiting in one worker. More get 429.",
+)
+@click.option(
+    "--threads",
+    type=click.IntRange(1),
+    default=Limits.threads,
+    help="Requests of one route that a worker runs at once.",
 )
 @click.option(
     "--max-upload-mb", type=click.IntRange(1), default=Limits.upload_bytes // 10**6, help="The largest body of a write."
@@ -38,6 +44,7 @@ def serve(
     names: tuple[str, ...],
     keys_file: str | None,
     max_concurrency: int,
+    threads: int,
     max_upload_mb: int,
     runtime: str,
     place: dict[str, Any],
@@ -54,7 +61,7 @@ def serve(
         raise HybridError(f"The service needs {error.name}. Run: pip install 'hybrid-es[serve]'") from None
 
     keys = Keys.load(Path(keys_file) if keys_file else None, os.environ)
-    limits = Limits(concurrency=max_concurrency, upload_bytes=max_upload_mb * 10**6)
+    limits = Limits(concurrency=max_concurrency, threads=threads, upload_bytes=max_upload_mb * 10**6)
     plan = running.Plan(list(dict.fromkeys(names)), {**place, "runtime": runtime}, keys, limits)
     what = ", ".join(plan.names) + ("" if keys else " (no keys, so read-only)")
     running.run(plan, **listening, announce=lambda url: click.echo(f"Serving {what} at {url}", err=True))

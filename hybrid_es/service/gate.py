@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import orjson
@@ -29,6 +32,7 @@ class Gate:
         self.indexes, self.keys, self.limits = indexes, keys, limits
         self.metrics = Metrics()
         self.threads = ThreadPoolExecutor(limits.concurrency, "hybrid_es-request")
+        self.turns = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(limits.threads))
         self._busy = self._writing = 0
 
     def grant(self, request: Request) -> Grant:
@@ -50,7 +54,7 @@ class Gate:
 
     @contextmanager
     def slot(self, writes: bool) -> Iterator[None]:
-        """Nothing queues. Writes can wait minutes for a blocked engine, so they never hold every slot."""
+        """Writes can wait minutes for a blocked engine, so they never hold every slot."""
         if self._busy >= self.limits.concurrency or (writes and 2 * self._writing >= self.limits.concurrency):
             raise HTTPException(429, "The service is at its limit of concurrent requests. Try again shortly.", RETRY)
         self._busy, self._writing = self._busy + 1, self._writing + writes
@@ -68,12 +72,27 @@ class Call:
     gate: Gate
     grant: Grant
     index: HybridIndex
+    route: str
+    admitted: float = field(default_factory=time.monotonic)
 
-    async def run(self, work: Callable[[], Response]) -> Response:
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.admitted
+
+    async def run(self, work: Callable[[], Response], timeout: float | None = None) -> Response:
+        """Each route has its own line, so a search never waits behind batches or writes."""
+        turns = self.gate.turns[self.route]
+        try:
+            async with asyncio.timeout(min(timeout or math.inf, self.gate.limits.wait_seconds)):
+                await turns.acquire()
+        except TimeoutError:
+            raise HTTPException(503, "The service was too busy to start this request in time.", RETRY) from None
         try:
             return await asyncio.get_running_loop().run_in_executor(self.gate.threads, work)
         except HybridError as error:
             raise refusal(error, self.grant) from None
+        finally:
+            turns.release()
 
 
 async def _read(request: Request, most: int, seconds: float) -> bytes:
@@ -135,7 +154,7 @@ class Reading(APIRoute):
                 reason = "This key is" if gate.keys else "Without keys (see HYBRID_ES_WRITE_KEY), the service is"
                 raise HTTPException(403, f"{reason} read-only.")
             with gate.slot(self.writes):
-                request.state.call = Call(gate, grant, index)
+                request.state.call = Call(gate, grant, index, self.name)
                 if request.method == "POST":
                     most = gate.limits.upload_bytes if self.writes else MAX_REQUEST_BYTES
                     request = _ReadRequest(request, await _read(request, most, gate.limits.body_seconds))

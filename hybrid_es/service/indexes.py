@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -37,15 +37,16 @@ def _options(call: Call, body: schemas.Options) -> dict[str, Any]:
         check_range("The fusion's depth", options["fusion"].depth, 1, MAX_HITS, whole=True)
     elif body.fusion:
         options["fusion"] = _NAMED[body.fusion]
+    if body.timeout:
+        options["timeout"] = max(body.timeout - call.elapsed, 0)
     return options | {"filter": filter}
 
 
 def _results(call: Call, body: schemas.Options, search: Callable[..., list[SearchResult]]) -> list[dict[str, Any]]:
-    started = time.monotonic()
     try:
         results = search(**_options(call, body))
     except (DeadlineError, DegradedError):
-        if body.timeout and time.monotonic() - started >= body.timeout:  # the client's choice, not the service's fault
+        if body.timeout and call.elapsed >= body.timeout:  # the client's choice, not the service's fault
             raise HTTPException(408, f"The search did not finish within its timeout of {body.timeout:g} s.") from None
         raise
     plain = [result.to_dict() for result in results]
@@ -61,16 +62,22 @@ def _results(call: Call, body: schemas.Options, search: Callable[..., list[Searc
 async def search(name: str, body: schemas.Search, request: Request) -> Response:
     """Runs the legs side by side and fuses them. The reply is what `hybrid-es search --json` prints."""
     call: Call = request.state.call
-    return await call.run(lambda: reply(_results(call, body, lambda **o: [call.index.search(body.query, **o)])[0]))
+
+    def work() -> Response:
+        return reply(_results(call, body, lambda **options: [call.index.search(body.query, **options)])[0])
+
+    return await call.run(work, body.timeout)
 
 
 @reading.post("/search/batch", response_model=schemas.Results)
 async def search_batch(name: str, body: schemas.Batch, request: Request) -> Response:
     """One result for each query, in order."""
     call: Call = request.state.call
-    return await call.run(
-        lambda: reply({"results": _results(call, body, lambda **o: call.index.search_many(body.queries, **o))})
-    )
+
+    def work() -> Response:
+        return reply({"results": _results(call, body, partial(call.index.search_many, body.queries))})
+
+    return await call.run(work, body.timeout)
 
 
 @reading.get("/status", response_model=schemas.Object)

@@ -18,8 +18,13 @@ MAX_TIMEOUT = 60
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """`concurrency` counts one worker's requests in progress. Writes may take only half of it, rounded up."""
+    """One worker admits `concurrency` requests, of which writes may be half, rounded up.
+
+    `threads` of each route run at once: more would only fight over the interpreter, and starve the event loop.
+    """
 
     concurrency: int = 64
+    threads: int = 8
     upload_bytes: int = 10_000_000
     body_seconds: float = 30.0
+    wait_seconds: float = 30.0

@@ -80,6 +80,7 @@ def configure(app: FastAPI | Callable[[], FastAPI], workers: int = 1, access_log
         app,
         factory=not isinstance(app, FastAPI),
         workers=workers,
+        loop="asyncio",  # uvloop takes up new connections so slowly under load that they queue, unseen and unshed
         http=BoundedConnection,
         ws="none",
         log_level="info" if access_log else "warning",

@@ -49,6 +49,23 @@ def test_stalled_writes_leave_room_for_searches(pets, serve):
         assert hit_ids(client.post(SEARCH, json=CAT)) == ["cat"]
 
 
+def test_a_request_waits_its_turn_for_a_limited_time_and_only_behind_its_own_route(pets, serve):
+    client = serve(pets, threads=1, wait_seconds=0.2)
+    with stalled(pets, "search", 1, lambda: client.post(SEARCH, json=CAT)):
+        assert "too busy" in refusal(client.post(SEARCH, json=CAT), 503)
+        assert client.get(f"{ADD}/cat").status_code == 200
+    assert hit_ids(client.post(SEARCH, json=CAT)) == ["cat"]
+
+
+def test_those_that_wait_are_answered_unless_their_timeout_passes(pets, serve):
+    client = serve(pets, threads=1, wait_seconds=600)
+    with ThreadPoolExecutor(1) as thread, stalled(pets, "search", 1, lambda: client.post(SEARCH, json=CAT)):
+        patient = thread.submit(client.post, SEARCH, json=CAT)
+        eventually(lambda: "hybrid_es_requests_in_progress 2.0" in client.get("/metrics").text)
+        assert "too busy" in refusal(client.post(SEARCH, json={**CAT, "timeout": 0.05}), 503)
+    assert hit_ids(patient.result()) == ["cat"]
+
+
 def test_a_body_may_reach_its_limit_and_not_pass_it(pets, serve):
     client = serve(pets, upload_bytes=2_000_000)
     for path, body, most in ((SEARCH, b'{"query": "cat"}', 1_000_000), (ADD, b'{"documents": []}', 2_000_000)):
