@@ -6,6 +6,8 @@ FROM $BASE
 # "auto" would describe the machine that builds, not the one that runs.
 ARG UV_TORCH_BACKEND=cpu
 ARG UV_NO_CACHE=1
+# The service's user cannot write bytecode into the environment, and would compile it again at each start.
+ARG UV_COMPILE_BYTECODE=1
 WORKDIR /src
 
 # The dependencies have a layer of their own, so that a change to the source does not fetch torch again.

@@ -1,4 +1,4 @@
-"""The plugin as users meet it: found through its entry point, in a pytest run of its own."""
+"""The plugin as users meet it: loaded through its entry point, in a pytest run of its own."""
 
 from pathlib import Path
 
@@ -27,6 +27,7 @@ def run(monkeypatch, dense_model, request):
     pytester = request.getfixturevalue("pytester")
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, home)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # other packages' plugins take seconds to load
 
     def run(source, ini="", **variables):
         monkeypatch.delenv("HYBRID_ES_TEST_URL", raising=False)
@@ -34,7 +35,7 @@ def run(monkeypatch, dense_model, request):
             monkeypatch.setenv(variable, value)
         pytester.makeini(f"[pytest]\n{ini}")
         pytester.makepyfile(source)
-        return pytester.runpytest_subprocess("--strict-markers", timeout=400)
+        return pytester.runpytest_subprocess("-p", "hybrid_es", "--strict-markers", timeout=400)
 
     return run
 
