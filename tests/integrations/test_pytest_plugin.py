@@ -82,6 +82,12 @@ def test_a_running_server_is_used_and_left_clean_even_by_a_failed_test(run, serv
         assert Http(server_url)("GET", f"/{name}*/_alias") == {}
 
 
+def test_the_example_in_the_docs_passes(run, server_url, pytestconfig):
+    page = (pytestconfig.rootpath / "docs" / "testing.md").read_text()
+    example = page.split("```python\n")[1].split("```")[0]
+    run(example, HYBRID_ES_TEST_URL=server_url).assert_outcomes(passed=2)
+
+
 def test_the_closest_options_win_and_credentials_stay_off_an_embedded_index(run):
     source = """
         import pytest
