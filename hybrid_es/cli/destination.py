@@ -13,7 +13,7 @@ from typing import Any
 from hybrid_es import HybridIndex, IndexExistsError, IndexNotFoundError, InputError, ReadOnlyError
 from hybrid_es.core.documents import Document, values_at
 from hybrid_es.core.settings import Settings
-from hybrid_es.readers.names import folded
+from hybrid_es.readers.names import folded, listed
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def _check_fields(settings: Settings, sample: list[Document], whole: bool) -> No
             continue
         message = f"None of the first {len(sample):,} documents has the field {field!r}."
         if whole or get_close_matches(field, others):
-            raise InputError(f"{message} They have: {', '.join(sample[0]):.300}. The index was not created.")
+            raise InputError(f"{message} They have: {listed(sample[0])}. The index was not created.")
         log.warning(message)
     for name in others if absent else ():
         if any(len(value.split()) > _PROSE_WORDS for d in sample if isinstance(value := d.get(name), str)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
@@ -31,6 +32,8 @@ _PARSERS: dict[Reading, Callable[[str], Any]] = {
     **{Reading("number", style): partial(spellings.to_number, decimal=style) for style in spellings.DECIMALS},
     **{Reading("date", style): partial(spellings.to_date, order=style) for style in spellings.DATE_ORDERS},
 }
+_SERIAL = Reading("date", "serial")
+_DATED = re.compile(r"(?i)date|datum|publish|creat|updat|modif|expir|\bdue|[\s_](at|on)$")
 _OPTIONS = {"number": "--decimal", "date": "--dates"}
 _PATIENCE = 200  # a type that none of a column's first cells has is not looked for in the rest
 
@@ -39,7 +42,7 @@ class _Column:
     def __init__(self, readings: list[Reading], declared: str | None) -> None:
         self.readings = [reading for reading in readings if declared in (None, reading.type)]
         self.declared = declared
-        self.cells = self.decorated = 0
+        self.cells = self.decorated = self.serials = 0
         self.parsed: Counter[Reading] = Counter()
         self.first_miss: dict[Reading, tuple[int, str]] = {}
         self.first_doubt: dict[str, tuple[int, str]] = {}
@@ -56,6 +59,7 @@ class _Column:
             self.parsed[reading] += 1
             if values.setdefault(reading.type, value) != value:
                 self.first_doubt.setdefault(reading.type, (line, cell))
+        self.serials += self.serials == self.cells - 1 and spellings.from_serial(cell) is not None
         self.decorated += not values and spellings.is_decorated_number(cell)
         if self.cells == _PATIENCE and not self.declared:
             seen = {reading.type for reading in self.parsed} | ({"number"} if self.decorated else set())
@@ -99,13 +103,21 @@ def choose_readings(
     allowed = [reading for reading in _PARSERS if reading.type not in stated or reading.style in styles]
     columns: dict[str, _Column] = {}
     for row in rows:
-        for name, cell in row.values.items():
+        for name, cell in () if row.error else row.values.items():
             if name not in columns:
                 columns[name] = _Column(allowed, declared(name))
             columns[name].see(row.line, cell)
     options = {}
     for name, column in columns.items():
-        if column.readings and (column.declared or 0 < column.cells == column.parsed[column.best()[0]]):
+        serial = 0 < column.cells == column.serials
+        if serial and not column.declared and _DATED.search(name):
+            log.warning(
+                f"{source}: {name!r} is kept as numbers, but they may be a spreadsheet's dates. "
+                f"If so, give --types '{name}=date'."
+            )
+        if serial and column.declared == "date":
+            options[name] = [_SERIAL]
+        elif column.readings and (column.declared or 0 < column.cells == column.parsed[column.best()[0]]):
             options[name] = column.best()
         elif column.readings and column.cells:
             _warn_of_near_miss(source, name, column)
@@ -149,7 +161,7 @@ def convert(values: Mapping[str, Any], readings: Mapping[str, Reading]) -> dict[
             continue
         if spellings.is_missing(cell):
             del converted[name]
-        elif (value := _PARSERS[reading](cell)) is None:
+        elif (value := _PARSERS.get(reading, spellings.from_serial)(cell)) is None:
             raise InputError(f"{cell!r:.60} in {name!r} is not a {reading.type}")
         else:
             converted[name] = value

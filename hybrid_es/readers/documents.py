@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ from hybrid_es.readers.dumps import unwrap
 from hybrid_es.readers.fields import Fields
 from hybrid_es.readers.frames import read_parquet
 from hybrid_es.readers.json_rows import read_json
-from hybrid_es.readers.names import find_column
+from hybrid_es.readers.names import find_column, listed
 from hybrid_es.readers.prose import read_prose
 from hybrid_es.readers.sources import (
     FORMATS,
@@ -28,6 +29,8 @@ from hybrid_es.readers.sources import (
     rereadable,
 )
 from hybrid_es.readers.tables import is_json
+
+_TOTAL = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,16 +65,24 @@ class Reader:
             self.id_field or "id", self.text_fields, (self.id_field, "_id") if self.id_field else ("_id", "id")
         )
 
-    def rows(self, sources: Iterable[Source]) -> Iterator[tuple[Source, Row]]:
-        """Each row holds a document with an id and a text field, or an `error`."""
+    def rows(self, sources: Sequence[Source]) -> Iterator[tuple[Source, Row]]:
+        """Each row holds a document with an id and a text field, or an `error`.
+
+        A file that cannot be read raises `InputError` if it is the only one. Among others, it is one bad row.
+        """
         files: dict[str, Source] = {}
         for source in sources:
-            if source.format == "text" and (first := files.setdefault(source.id, source)).path != source.path:
-                why = f"its id {source.id!r} is also that of {first}. Give the folder that holds both"
-                yield source, Row(1, {}, why)
-                continue
-            for row in self._read(source):
-                yield source, row if row.error else self._checked(row)
+            line = 0
+            try:
+                if source.format == "text" and (first := files.setdefault(source.id, source)).path != source.path:
+                    raise InputError(f"its id {source.id!r} is also that of {first}. Give the folder that holds both")
+                for row in self._read(source):
+                    line = row.line
+                    yield source, row if row.error else self._checked(row)
+            except (InputError, OSError) as error:
+                if len(sources) == 1:
+                    raise
+                yield source, Row(line + 1, {}, f"the file was not read from here on: {error}".removesuffix("."))
 
     def _checked(self, row: Row) -> Row:
         document = self.fields.shape(row.values)
@@ -85,15 +96,13 @@ class Reader:
         if source.format == "parquet":
             with open_seekable(source) as file:
                 yield from self._typed(source, lambda: read_parquet(source, file, self.text_fields))
-        elif source.format == "text":
-            try:
-                with open_lines(source, self.encoding) as (_, lines):
-                    row = read_prose(source, lines, self.fields.id)
-            except (InputError, OSError) as error:  # one file is one row, so the others are still read
-                row = Row(1, {}, str(error).removesuffix("."))
-            yield from self._renamed([row])
-        else:
-            with open_lines(source, self.encoding) as (head, lines):
+            return
+        with open_lines(source, self.encoding) as (head, lines):
+            # A spreadsheet saves a table with tabs as .txt.
+            tabs = not self.format and head and "\t" in head[0] and find_column(head[0].split("\t"), self.fields.id)
+            if source.format == "text" and not tabs:
+                yield from self._renamed([read_prose(source, lines, self.fields.id)])
+            else:
                 yield from self._records(source, head, lines)
 
     def _records(self, source: Source, head: list[str], lines: Iterator[str]) -> Iterator[Row]:
@@ -109,7 +118,7 @@ class Reader:
             if layout.columns and not find_column([*layout.columns, *self.rename.values()], *self.fields.id_columns):
                 raise InputError(
                     f"{source} has no {self.fields.id!r} column. Its header, on line {layout.line}, has: "
-                    f"{', '.join(layout.columns):.300}. Name the id's column with --id-field, "
+                    f"{listed(layout.columns)}. Name the id's column with --id-field, "
                     "or the columns of a file with no header with --columns."
                 )
             yield from self._typed(source, lambda: read_delimited(again(), layout), layout.separator)
@@ -132,20 +141,33 @@ class Reader:
             yield from columns.noting_dates(source, self._renamed(read()), self._is_text)
             return
 
+        def rows() -> Iterator[Row]:
+            return map(self._unless_remark, self._renamed(read())) if separator else self._renamed(read())
+
         def declared(name: str) -> str | None:
             if named := find_column(self.types, name):
                 return self.types[named]
             return "text" if not separator or self._is_text(name) else None
 
-        readings = columns.choose_readings(
-            source, self._renamed(read()), declared, (self.dates, self.decimal), separator
-        )
-        for row in self._renamed(read()):
+        readings = columns.choose_readings(source, rows(), declared, (self.dates, self.decimal), separator)
+        for row in rows():
             values = {n: cell for n, cell in row.values.items() if cell != "" or not separator or self._is_text(n)}
             try:
                 yield row if row.error else Row(row.line, columns.convert(values, readings))
             except InputError as error:
                 yield replace(row, error=str(error))
+
+    def _unless_remark(self, row: Row) -> Row:
+        """A row of units or of totals is no document, and must have no say in its columns' types."""
+        if row.error or not (column := find_column(row.values, *self.fields.id_columns)):
+            return row
+        if not row.values[column]:
+            return replace(row, error=f"its {column!r} is empty")
+        if _TOTAL.fullmatch(row.values[column]) and not any(
+            cell for name, cell in row.values.items() if name != column and self._is_text(name)
+        ):
+            return replace(row, error="it is a row of totals, with no text")
+        return row
 
     def _is_text(self, name: str) -> bool:
         return find_column((self.fields.id, "_id", *self.text_fields), name) is not None

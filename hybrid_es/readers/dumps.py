@@ -10,6 +10,7 @@ from hybrid_es.readers.fields import Fields
 from hybrid_es.readers.names import find_column
 from hybrid_es.readers.sources import Row
 
+_WRAPPERS = ("hits", "data", "documents", "docs", "items", "records", "results", "rows", "corpus")
 _ACTIONS = ("index", "create", "update", "delete")
 
 
@@ -26,13 +27,9 @@ def _action(values: dict[str, Any]) -> str | None:
 
 def _contents(values: dict[str, Any], fields: Fields) -> list[Any] | None:
     """The documents inside an object that is not one itself."""
-    if find_column(values, fields.id, "_id"):
-        return None
-    if isinstance(hits := values.get("hits"), dict) and isinstance(hits.get("hits"), list):
-        return list(hits["hits"])
-    lists = [value for value in values.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
-    inner = len(lists) == 1 and find_column(lists[0][0], fields.id, "_id", *fields.text)
-    return lists[0] if inner and not find_column(values, *fields.text) else None
+    inner = values["hits"] if isinstance(values.get("hits"), dict) else values
+    lists = [value for name in _WRAPPERS if isinstance(value := inner.get(name), list)]
+    return lists[0] if len(lists) == 1 and not find_column(values, fields.id, "_id", *fields.text) else None
 
 
 def _hit(line: int, value: Any) -> Row:

@@ -8,13 +8,9 @@ from typing import Any
 
 from hybrid_es.core.documents import Document, to_id, values_at
 from hybrid_es.core.errors import InputError
-from hybrid_es.readers.names import find_column
+from hybrid_es.readers.names import find_column, listed
 
 DISPLACED_ID = "source_id"
-
-
-def _listed(document: Document) -> str:
-    return ", ".join(list(document)[:20]) or "none"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,10 +44,8 @@ class Fields:
     def check(self, document: Document) -> None:
         """Refuses what `add` would, in the command's own terms and while the row is still at hand."""
         if (id := self.id_of(document)) in (None, ""):
-            raise InputError(f"it has no {self.id!r} (see --id-field); its fields are: {_listed(document)}")
+            raise InputError(f"it has no {self.id!r} (see --id-field); its fields are: {listed(document)}")
         to_id(id)
         if not any(values_at(document, field) for field in self.text):
             wanted = ", ".join(self.text)
-            raise InputError(
-                f"it has none of the text fields {wanted} (see --text-fields); it has: {_listed(document)}"
-            )
+            raise InputError(f"it has none of the text fields {wanted} (see --text-fields); it has: {listed(document)}")

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 
 
 @lru_cache(4096)
@@ -25,3 +26,8 @@ def find_column(columns: Iterable[str], *names: str) -> str | None:
             if folded(column) == wanted:
                 return column
     return None
+
+
+def listed(names: Iterable[str]) -> str:
+    """For a message: short, and with no control character."""
+    return ", ".join(name[:40] if name.isprintable() else repr(name[:40]) for name in islice(names, 20)) or "none"

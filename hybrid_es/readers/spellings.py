@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 from hybrid_es.core.filters import looks_like_date
 
@@ -24,6 +24,7 @@ def _number_pattern(point: str, group: str) -> re.Pattern[str]:
 
 _NUMBERS = {"point": _number_pattern(".", ","), "comma": _number_pattern(",", ".")}
 _DECORATED = re.compile(r"[(+]?-?[$€£¥]? ?\d[\d., ]*( ?[%$€£¥)-]| [^\W\d]{1,4})?")
+_CODE = re.compile(r"\+?[\d ]+|\d+(\.\d+){2,}")
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:cut]: n for n, name in enumerate(_MONTHS.split(), 1) for cut in (3, 4, 9)}
 _CLOCK = (
@@ -72,7 +73,15 @@ def to_number(text: str, decimal: str) -> int | float | None:
 
 def is_decorated_number(text: str) -> bool:
     """`$12`, `12 kg`, `5%` or `(12)`."""
-    return len(text) <= _LONGEST and not re.fullmatch(r"\+?[\d ]+", text) and _DECORATED.fullmatch(text) is not None
+    return len(text) <= _LONGEST and not _CODE.fullmatch(text) and _DECORATED.fullmatch(text) is not None
+
+
+def from_serial(text: str) -> str | None:
+    """A spreadsheet's count of days, as it saves a date whose cell lost its format. From 1954 to 2064."""
+    if not re.fullmatch(r"[2-5]\d{4}([.,]\d+)?", text, re.ASCII):
+        return None
+    moment = datetime(1899, 12, 30) + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
+    return (moment.date() if text.isdigit() else moment).isoformat()
 
 
 def _iso(parts: dict[str, str], order: str) -> str:
