@@ -96,7 +96,7 @@ def _systems(fusions: list[str], reranks: list[int], named: list[str]) -> dict[s
 
 def _floors(values: list[str]) -> dict[str, float]:
     try:
-        return {name: float(least) for name, _, least in (value.rpartition("=") for value in values)}
+        return {name: float(least) for name, least in (value.rsplit("=", 1) for value in values)}
     except ValueError:
         raise InputError(f"--floor looks like nDCG@10=0.7 or bm25:R@100=0.8, not {' '.join(values)!r:.80}.") from None
 

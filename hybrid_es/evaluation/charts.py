@@ -90,9 +90,9 @@ def curve(label: str, across: str, points: Mapping[str, float], reference: tuple
     parts = [
         *axis.parts,
         tag("line", x1=50, x2=460, y1=axis(level), y2=axis(level), class_="reference"),
-        _text(name, 460, axis(level) + 14, "end", "tick"),
+        _text(f"dashed: {name:.30}", 460, 252, "end", "tick"),
         tag("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y in places), class_="curve"),
-        _text(across, 255, 252, kind="tick"),
+        _text(across, 50, 252, "start", "tick"),
     ]
     for (x, y), (key, value) in zip(places, points.items(), strict=True):
         dot = tag("circle", tag("title", f"{across} {key}: {value:.4f}"), cx=x, cy=y, r=4, class_="marked")

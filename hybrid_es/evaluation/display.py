@@ -82,7 +82,7 @@ class Shown(ABC):
         """What the command prints with --json."""
 
     def __repr__(self) -> str:
-        return "\n\n".join([*map(_text_table, self.tables()), *self.notes()])
+        return "\n\n".join([*map(_text_table, self.tables()), "\n".join(self.notes())])
 
     def _repr_html_(self) -> str:
         return to_html(tag("div", *map(html_table, self.tables()), *(tag("p", note) for note in self.notes())))

@@ -100,15 +100,20 @@ class Evaluation(Shown):
         ]
 
     def tables(self) -> list[Table]:
-        first, rows = self.measures[0], []
-        for name, means in self.means.items():
-            figures, time = [f"{mean:.4f}" for mean in means.values()], self.latency.get(name)
-            times = [f"{time.median:.1f}", f"{time.p95:.1f}"] if time else ["-", "-"] * bool(self.latency)
-            rows.append(
-                [name, figures[0], "{:.3f} to {:.3f}".format(*self.intervals[name][first]), *figures[1:], *times]
+        first = self.measures[0]
+        means = [(name, *(f"{mean:.4f}" for mean in means.values())) for name, means in self.means.items()]
+        spreads = [
+            (
+                name,
+                "{:.3f} to {:.3f}".format(*intervals[first]),
+                *((f"{time.median:.1f}", f"{time.p95:.1f}") if (time := self.latency.get(name)) else ("-", "-")),
             )
-        headings = ["system", first, "95% interval", *self.measures[1:], *["median ms", "p95 ms"] * bool(self.latency)]
-        tables = [Table(f"{self.index} on {self.collection.name}", headings, rows)]
+            for name, intervals in self.intervals.items()
+        ]
+        tables = [
+            Table(f"{self.index} on {self.collection.name}", ("system", *self.measures), means),
+            Table(f"{first}'s interval, and latency", ("system", "95% interval", "median ms", "p95 ms"), spreads),
+        ]
         if self.differences:
             title = f"{first} against {self.against} (paired t-test, Holm's correction)"
             tested = [(name, *difference_cells(gaps[first])) for name, gaps in self.differences.items()]

@@ -124,8 +124,14 @@ def tune(
     if held_out:
         cover(index, held_out)
 
-    def measured(candidate: int, queries: Collection) -> Scores:
+    def searched(candidate: int, queries: Collection) -> Scores:
         return goal.score(queries, Runner(index, queries, progress).run({"fusion": recipes[candidate]}, goal.cutoff))
+
+    def measured(candidate: int, queries: Collection) -> Scores:
+        """The sweep only nominates: a gain is reported from real searches alone."""
+        if queries is held_out or candidate <= len(fusions):
+            return searched(candidate, queries)
+        return scores[candidate][[id in queries.queries for id in collection.queries]]
 
     clock = [time.perf_counter()]
     served, raised = runner.run_and_raised(goal.cutoff)
@@ -133,7 +139,7 @@ def tune(
     clock.append(time.perf_counter())
     scores = [goal.score(collection, served), *Sweep(fusions, legs).scores(collection, runs, goal, raised)]
     clock.append(time.perf_counter())
-    scores += [measured(candidate, collection) for candidate in range(len(scores), len(recipes))]
+    scores += [searched(candidate, collection) for candidate in range(len(scores), len(recipes))]
     clock.append(time.perf_counter())
     choice = choose(scores, collection, held_out, measured)
     clock.append(time.perf_counter())
