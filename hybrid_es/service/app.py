@@ -8,10 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
-from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
@@ -31,13 +30,13 @@ public = APIRouter()
 keyed = APIRouter()
 
 
-@public.get("/health", response_model=schemas.Object)
+@public.get("/health", response_model=schemas.Object, openapi_extra={"security": []})
 async def health() -> Response:
     """200 while the process answers. It needs no key, and asks nothing of the engine."""
     return reply({"status": "ok"})
 
 
-@public.get("/ready", response_model=schemas.Object)
+@public.get("/ready", response_model=schemas.Object, openapi_extra={"security": []})
 async def ready(request: Request) -> Response:
     """200 once every index has caught up; 503 until then, and while following one fails. It needs no key."""
     if any(index.behind for index in request.app.state.gate.indexes.values()):
@@ -121,10 +120,12 @@ def create_app(indexes: Iterable[HybridIndex], keys: Keys, limits: Limits) -> Fa
         exception_handlers={HTTPException: _refused, RequestValidationError: _invalid, Exception: _failed},
     )
     app.state.gate = gate
-    for router in (reading, writing, keyed):
-        # This only describes the key in OpenAPI. The gate checks it, before the body is read.
-        app.include_router(router, dependencies=[Depends(HTTPBearer(auto_error=False))] if keys else [])
-    app.include_router(public)
+    for router in (reading, writing, keyed, public):
+        app.include_router(router)
     app.mount("/static", StaticFiles(directory=_PAGE), "static")
     app.add_middleware(Edge, metrics=gate.metrics, local_only=not keys)
+    if keys:  # the gate checks the key; describing it by a dependency would add work to every request
+        described = app.openapi()
+        described["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        described["security"] = [{"key": []}]
     return app

@@ -124,8 +124,8 @@ class Result(BaseModel):
     hits: list[Hit]
     degraded: dict[str, str] = Field(description="Each stage that failed or is behind, with the reason.")
     timings: dict[str, float] = Field(description="Milliseconds for each stage.")
-    facets: dict[str, list[Count]] | None = None
-    passages: list[Passage] | None = None
+    facets: dict[str, list[Count]]
+    passages: list[Passage]
 
 
 class Results(BaseModel):

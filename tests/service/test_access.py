@@ -49,11 +49,12 @@ def test_every_route_but_health_and_readiness_needs_a_key(pets, serve):
     del client.headers["authorization"]
     wrong = [{}, bearer("wrong"), bearer(READ[:-1]), {"authorization": READ}, {"authorization": b"Bearer \xff"}]
     statuses = {}
-    for path, methods in client.get("/openapi.json").json()["paths"].items():
+    api = client.get("/openapi.json").json()
+    for path, methods in api["paths"].items():
         for method, described in methods.items():
             address = path.format(name="pets", id="cat")
             [statuses[path]] = {client.request(method, address, headers=headers).status_code for headers in wrong}
-            assert ("security" in described) == (statuses[path] == 401)
+            assert bool(described.get("security", api["security"])) == (statuses[path] == 401)
     assert {path: status for path, status in statuses.items() if status != 401} == {"/health": 200, "/ready": 200}
     assert client.post("/indexes/absent/search").headers["www-authenticate"] == "Bearer"
 

@@ -86,7 +86,7 @@ function showResult(result, drawn, { where, offset }, depth) {
   const warning = ([stage, why]) => element("p", { className: "warning" }, `Degraded, ${stage}: ${why}`);
   byId("results").replaceChildren(drawn);
   byId("degraded").replaceChildren(...Object.entries(result.degraded).map(warning));
-  byId("facets").replaceChildren(...facets(result.facets ?? {}, where, toggle));
+  byId("facets").replaceChildren(...facets(result.facets, where, toggle));
   [...byId("facets").querySelectorAll("button")].find((button) => button.value === focused)?.focus();
   const range = count ? `Hits ${offset + 1} to ${offset + count}` : "No hits";
   byId("summary").textContent = `${range}, in ${result.timings.total.toFixed(1)} ms`;
