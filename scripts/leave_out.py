@@ -29,9 +29,9 @@ def _docker() -> bool:
 
 
 def _uses_server(test: pytest.Function) -> bool:
-    """A fixture that runs a test on each engine asks for the server only in the turn named "server"."""
+    """A fixture that runs a test on each engine asks for the server only in the turns named "server..."."""
     turns = test.callspec.params.values() if hasattr(test, "callspec") else ()
-    return "hybrid_es_url" in test.fixturenames or any(isinstance(turn, str) and turn == "server" for turn in turns)
+    return "hybrid_es_url" in test.fixturenames or any(str(turn).startswith("server") for turn in turns)
 
 
 NEEDS = [
