@@ -23,6 +23,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "false"
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +33,7 @@ def server_url(hybrid_es_url):
 
 @pytest.fixture(scope="session")
 def sparse_model():
-    return os.environ.get("HYBRID_ES_TEST_SPARSE", "opensearch-project/opensearch-neural-sparse-encoding-v2-distill")
+    return os.environ["HYBRID_ES_TEST_SPARSE"]
 
 
 @pytest.fixture(scope="session")

@@ -21,9 +21,9 @@ ARTICLES = {
     "mould": ("Black spots on the ceiling", "Steam condenses on cool plaster. Run the fan after each shower."),
     "door": ("Squeaking hinge", "Lift the pin, wipe off the rust and add a drop of oil."),
     "bill": ("Reading the meter", "Note the digits from left to right, and send them to your supplier each month."),
-    "seal-a": ("Pump seal KX-4471", "Seal KX-4471 for the KX pump."),
-    "seal-b": ("Pump seal KX-4147", "Seal KX-4147 for the KX pump."),
-    "seal-c": ("Pump seal KX-4714", "Seal KX-4714 for the KX pump."),
+    "seal-a": ("Pump seal", "Part KX-4471."),
+    "seal-b": ("Pump seal", "Part KX-4147."),
+    "seal-c": ("Pump seal", "Part KX-4714."),
     "washer": (
         "Washing machine will not spin",
         "When the drum stays still and the clothes come out wet, the drive belt has slipped or snapped. "

@@ -74,7 +74,7 @@ class Item(NamedTuple):
 
 
 class Bm25Query(NamedTuple):
-    """`expansion` adds weighted words. `known` may name documents by sequence number, faster than the engine can."""
+    """`expansion` adds weighted phrases. `known` may name documents by sequence number, faster than the engine can."""
 
     text: str
     params: Mapping[str, Any]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -125,14 +126,13 @@ class EmbeddedEngine:
             return {doc.get_first("id"): orjson.loads(doc.get_first("source")) for doc in stored}
 
     def bm25(self, query: Bm25Query, size: int, filter: Filter | None, deadline: float | None) -> Run:
-        weights: dict[str, float] = {}
-        for text, weight in [(query.text, 1.0), *query.expansion.items()]:
-            for term in self._analyzer.terms(text):
-                weights[term] = weights.get(term, 0) + weight
+        weights = Counter(self._analyzer.terms(query.text))
+        phrases = [([(0, term)], float(count)) for term, count in weights.items()]
+        phrases += [(self._analyzer.positions(text), weight) for text, weight in query.expansion.items()]
 
         def any_term(field: str) -> Query:
-            terms = ((Query.term_query(self._schema, field, term, "freq"), w) for term, w in weights.items())
-            return Query.boolean_query([(Occur.Should, q if w == 1 else Query.boost_query(q, w)) for q, w in terms])
+            clauses = ((self._phrase(field, words), weight) for words, weight in phrases if words)
+            return Query.boolean_query([(Occur.Should, q if w == 1 else Query.boost_query(q, w)) for q, w in clauses])
 
         searcher, native, limit = self._searcher(), self._within(self._any_field(any_term), filter), size + 20
         with self._errors():
@@ -148,16 +148,14 @@ class EmbeddedEngine:
         raise InputError("The embedded engine keeps sparse vectors in FAISS alone.")
 
     def phrase(self, text: str, size: int, filter: Filter | None, deadline: float | None) -> dict[str, Document]:
-        words: list[Any] = self._analyzer.positions(text)
-        if not words:
+        if not (words := self._analyzer.positions(text)):
             return {}
+        return self._documents(self._within(self._any_field(lambda field: self._phrase(field, words)), filter), size)
 
-        def in_field(field: str) -> Query:
-            if len(words) == 1:
-                return Query.term_query(self._schema, field, words[0][1])
-            return Query.phrase_query(self._schema, field, words)
-
-        return self._documents(self._within(self._any_field(in_field), filter), size)
+    def _phrase(self, field: str, words: list[Any]) -> Query:
+        if len(words) == 1:
+            return Query.term_query(self._schema, field, words[0][1], "freq")
+        return Query.phrase_query(self._schema, field, words)
 
     def _by_id(self, ids: Sequence[str]) -> Query:
         return Query.term_set_query(self._schema, "id", ids)

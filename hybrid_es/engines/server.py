@@ -132,7 +132,7 @@ class ServerEngine(ServerWrites):
             text, template = self._shortened(query.text, budget), self._settings.bm25_query
             scored = dsl.fill(template, {**query.params, "query": text}) if template else dsl.match(text, self._groups)
             if query.expansion:
-                added = [dsl.match(word, self._groups, boost=weight) for word, weight in query.expansion.items()]
+                added = [dsl.match(words, self._groups, type="phrase", boost=w) for words, w in query.expansion.items()]
                 # A template may hold conditions of its own, which the added words must not get round.
                 scored = {"bool": {"must": scored, "should": added} if template else {"should": [scored, *added]}}
             try:

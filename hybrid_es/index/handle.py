@@ -109,6 +109,10 @@ class HybridIndex:
         """The filter for conditions such as "city=New York" and "year>=2020", all of which must hold."""
         return self._live.run(lambda generation: shorthand.parse(generation.engine, conditions))
 
+    def exact(self, field: str, clause: Callable[[str], Filter]) -> Filter:
+        """`clause` for the name under which `field` matches exactly. A field that has none is refused."""
+        return self._live.run(lambda generation: generation.engine.exact(field, clause))
+
     def _write_scope(self) -> WriteScope | None:
         if self.settings.attached:
             raise ReadOnlyError(f'"{self.name}" is attached, and is never written. Write with your own client.')

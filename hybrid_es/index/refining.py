@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,15 +17,19 @@ from hybrid_es.ranking import similar
 from hybrid_es.ranking.recipe import Feedback, Smoothing
 
 _SPARSE_TERMS = 64
+_PAIRS = 16
+_CROWD, _AWAY = 60, 0.4  # what all the candidates share cannot tell them apart, so the dense query moves away from it
+_DENSE_LIKENESS = 0.25  # the rest of two documents' similarity is in their words
 _READ = 5000  # characters of a document in which to look for a term's spelling
 
 
 def _vectors(retrieval: Retrieval, rows: Ints) -> Floats:
-    """Each row's window that is nearest to the query, or zeros."""
-    query = retrieval.queries["dense"]
-    owners, vectors, _ = retrieval.view.windows(rows, len(query))
-    best = similar.best_windows(owners, np.einsum("ij,j->i", vectors, query), len(rows))
-    return np.concatenate([vectors, np.zeros((1, len(query)), np.float32)])[best]
+    """The direction of each row's mean window, or zeros."""
+    owners, vectors, _ = retrieval.view.windows(rows, len(retrieval.queries["dense"]))
+    sums = np.zeros((len(rows), vectors.shape[1]), np.float32)
+    if len(starts := np.flatnonzero(np.diff(owners, prepend=-1))):
+        sums[owners[starts]] = np.add.reduceat(vectors, starts)
+    return unit(sums)
 
 
 def _terms(retrieval: Retrieval, rows: Ints) -> tuple[Ints, Sparse]:
@@ -46,6 +50,12 @@ def _expansion(retrieval: Retrieval, terms: Sparse, documents: list[Document], s
     return {word: weight * scale for word, weight in words.items()}
 
 
+def _pairs(retrieval: Retrieval, weight: float) -> dict[str, float]:
+    """The query's text from each term to the next."""
+    spans = analyzer(retrieval.settings.language).spans(retrieval.query)[: _PAIRS + 1] if weight else []
+    return {retrieval.query[start:end]: weight for (_, start, _), (_, _, end) in pairwise(spans)}
+
+
 def moved_queries(retrieval: Retrieval, runs: dict[str, Run], fused: Run, options: Feedback) -> dict[str, Any]:
     """Each leg's query, moved toward the first documents that pass the filter."""
     if not (top := retrieval.first(fused, options.documents, text=True)):
@@ -57,11 +67,13 @@ def moved_queries(retrieval: Retrieval, runs: dict[str, Run], fused: Run, option
         owners, (ids, weights) = _terms(retrieval, rows)
         terms = similar.heaviest(Sparse(ids, weights * shares[owners]), options.terms)
         moved["bm25"] = _expansion(retrieval, terms, list(top.values()), options.lexical)
+    if "bm25" in runs and (pairs := _pairs(retrieval, options.pairs)):
+        moved["bm25"] = moved.get("bm25", {}) | pairs
     if "dense" in runs and options.dense:
-        query = retrieval.queries["dense"]
-        moved["dense"] = unit(
-            unit(query) + options.dense * np.einsum("i,ij->j", shares, unit(_vectors(retrieval, rows)))
-        )
+        crowd = retrieval.view.rows(list(islice(fused, _CROWD)))
+        pulls = np.concatenate([shares, np.full(len(crowd), -_AWAY / len(crowd), np.float32)])
+        toward = np.einsum("i,ij->j", pulls, _vectors(retrieval, np.concatenate([rows, crowd])))
+        moved["dense"] = unit(unit(retrieval.queries["dense"]) + options.dense * toward)
     if "sparse" in runs and options.dense:
         query = retrieval.queries["sparse"]
         owners, (ids, weights) = retrieval.view.weights("sparse", rows)
@@ -78,6 +90,6 @@ def smoothed(retrieval: Retrieval, fused: Run, options: Smoothing) -> Run:
     rows = retrieval.view.rows(keys)
     similarity = similar.lexical_similarity(*_terms(retrieval, rows), len(rows))
     if "dense" in retrieval.queries:
-        similarity = (similarity + similar.gram(unit(_vectors(retrieval, rows)))) / 2
+        similarity = similarity + _DENSE_LIKENESS * (similar.gram(_vectors(retrieval, rows)) - similarity)
     scores = similar.smooth(np.array([fused[key] for key in keys]), similarity, options)
     return ranked(fused | dict(zip(keys, scores.tolist(), strict=True)))

@@ -17,19 +17,22 @@ class Feedback:
     """A second pass, with each leg's query moved toward the fused top `documents`.
 
     `dense` weighs their mean vector against the query's own, for the sparse leg too. BM25 gains their heaviest
-    `terms`, which together get the share `lexical` of its query's weight.
+    `terms`, which together get the share `lexical` of its query's weight, and each pair of neighbouring query words
+    as a phrase of weight `pairs`.
     """
 
-    documents: int = 3
+    documents: int = 5
     dense: float = 1.0
-    terms: int = 20
-    lexical: float = 0.3
+    terms: int = 24
+    lexical: float = 0.35
+    pairs: float = 0.2
 
     def __post_init__(self) -> None:
         check_range("Feedback's documents", self.documents, 1, 50, whole=True)
         check_range("Feedback's dense", self.dense, 0, 100)
         check_range("Feedback's terms", self.terms, 0, 100, whole=True)
         check_range("Feedback's lexical", self.lexical, 0, 0.95)
+        check_range("Feedback's pairs", self.pairs, 0, 100)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +41,7 @@ class Smoothing:
 
     top: int = 60
     neighbours: int = 5
-    weight: float = 0.25
+    weight: float = 0.3
 
     def __post_init__(self) -> None:
         check_range("Smoothing's top", self.top, 2, 500, whole=True)

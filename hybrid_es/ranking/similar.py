@@ -7,10 +7,12 @@ import numpy as np
 from hybrid_es.core.encoding import Floats, Ints, Sparse
 from hybrid_es.ranking.recipe import Smoothing
 
+_BLOCK = 64
+
 
 def shares(scores: Floats, floor: float) -> Floats:
     """How much each of the top documents counts. They sum to 1, and a clear winner takes most."""
-    lifted = np.maximum(scores - floor, 0) ** 3
+    lifted = np.maximum(scores - floor, 0) ** 6
     return lifted / lifted.sum() if lifted.sum() > 0 else np.full(len(scores), 1 / len(scores))
 
 
@@ -28,14 +30,6 @@ def heaviest(terms: Sparse, count: int) -> Sparse:
     return Sparse(ids[order], sums[order].astype(np.float32))
 
 
-def best_windows(owners: Ints, scores: Floats, documents: int) -> Ints:
-    """The index of each document's best window, or -1 if it has none."""
-    best = np.full(documents, -1)
-    order = np.argsort(scores, kind="stable")
-    best[owners[order]] = order
-    return best
-
-
 def lexical_similarity(owners: Ints, terms: Sparse, documents: int) -> Floats:
     """Dot products between documents. A term that only one of them holds adds nothing, so it gets no column."""
     _, columns, holders = np.unique(terms.ids, return_inverse=True, return_counts=True)
@@ -46,7 +40,12 @@ def lexical_similarity(owners: Ints, terms: Sparse, documents: int) -> Floats:
 
 
 def gram(matrix: Floats) -> Floats:
-    return np.asarray(matrix @ matrix.T)
+    """`matrix @ matrix.T`, in blocks too small for BLAS to wake its threads, which would spin against the legs."""
+    rows, width = matrix.shape
+    padded = np.zeros((rows, width + -width % _BLOCK), np.float32)
+    padded[:, :width] = matrix
+    blocks = padded.reshape(rows, -1, _BLOCK).transpose(1, 0, 2)
+    return np.asarray((blocks @ blocks.transpose(0, 2, 1).copy()).sum(axis=0))
 
 
 def smooth(scores: Floats, similarity: Floats, options: Smoothing) -> Floats:
