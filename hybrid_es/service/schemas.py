@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from hybrid_es.core.errors import Failure
+from hybrid_es.core.results import LegHit, Passage
 from hybrid_es.index.request import MAX_QUERY_CHARACTERS
 from hybrid_es.service.limits import (
     MAX_BATCH_HITS,
@@ -88,25 +90,11 @@ class Delete(_Body):
     ids: Ids = Field(description="Ids that do not exist are passed over.")
 
 
-class Leg(BaseModel):
-    rank: int
-    score: float
-
-
-class Passage(BaseModel):
-    id: str
-    field: str
-    start: int
-    end: int
-    text: str
-    score: float
-
-
 class Hit(BaseModel):
     id: str
     score: float
     document: Object
-    legs: dict[str, Leg] = Field(description="Only the legs that found it. Ranks start at 1.")
+    legs: dict[str, LegHit] = Field(description="Only the legs that found it. Ranks start at 1.")
     raised: str | None = Field(None, description="Why it stands above where fusion put it.")
     rerank_score: float | None = None
     highlights: dict[str, list[str]] | None = Field(None, description="Escaped HTML, with <mark> around each term.")
@@ -137,12 +125,6 @@ class Added(BaseModel):
     unchanged: int
     encoded: int | None = Field(None, description="Not shown to a tenant.")
     failed: int
-
-
-class Failure(BaseModel):
-    position: int
-    id: str | None
-    reason: str
 
 
 class Problem(BaseModel):

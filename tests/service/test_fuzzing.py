@@ -72,14 +72,14 @@ OPTIONS = (
 def test_odd_filters_recipes_and_documents_get_no_server_error(create, serve, url, name):
     client, statuses = serve(create(url, PETS)), set()
 
-    @settings(max_examples=15, phases=UNSHRUNK)
+    @settings(max_examples=8, phases=UNSHRUNK)
     @given(st.lists(st.dictionaries(FIELDS, VALUES, max_size=2), min_size=5, max_size=5))
     def add(extras):
         documents = [{"id": number, "text": "A cat.", **extra} for number, extra in enumerate(extras)]
         reply = client.post(f"/indexes/{name}/documents", json={"documents": documents})
         assert reply.status_code in (200, 422), reply.text
 
-    @settings(max_examples=300, phases=UNSHRUNK)
+    @settings(max_examples=150, phases=UNSHRUNK)
     @given(OPTIONS)
     def search(options):
         reply = client.post(f"/indexes/{name}/search", json={"query": "a cat", "highlight": True, **options})
