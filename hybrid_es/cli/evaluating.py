@@ -188,7 +188,7 @@ def _server(place: Place) -> Place:
 @click.option("--split", help="The split of a BEIR folder. [default: train, or else dev, or else its only one]")
 @click.option("--held-out", help="A split or file on which to measure the gain. [default: dev, or cross-validation]")
 @click.option("--measure", default="nDCG@10", show_default=True, help="What to raise.")
-@click.option("--depths", callback=_numbers, default="100,200", show_default=True, help="Candidates from each leg.")
+@click.option("--depths", callback=_numbers, help="Depths to try. [default: the current one, and twice that]")
 @click.option("--feedback/--no-feedback", default=True, help="Try the recipes that need a second pass.")
 @click.option("--save", is_flag=True, help="Store the recipe in the index, if it is better.")
 @click.option("--bm25", is_flag=True, help="Tune k1, b and field boosts instead, on scratch copies.")

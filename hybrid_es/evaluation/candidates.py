@@ -10,9 +10,6 @@ from hybrid_es.evaluation.curves import KS
 from hybrid_es.ranking.fusion import NORMALISATIONS, RRF, Fusion, Weighted
 from hybrid_es.ranking.recipe import BEST, Feedback, Recipe, Smoothing
 
-# A depth also bounds paging, so none below the default is tried unless it is asked for.
-DEPTHS = (100, 200)
-
 
 def _shares(legs: Sequence[str], steps: int) -> list[dict[str, float] | None]:
     """Equal weights, then each way to share 1 in these steps, the most even first: the first of equals is chosen."""

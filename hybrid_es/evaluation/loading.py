@@ -20,7 +20,7 @@ _QUERY_COLUMNS = (*records.OWN_ID, *records.OWN_TEXT)
 
 
 def _rows(path: Path, encoding: str | None, *, judgments: bool) -> Iterator[Row]:
-    """A file that is not JSON or CSV, and has no header, is in one of TREC's formats."""
+    """A file that is not JSON or CSV, and has no header, is in a TREC format, or has a query's id and text."""
     columns, source = _JUDGMENT_COLUMNS if judgments else _QUERY_COLUMNS, file_source(path)
     with open_lines(source, encoding) as (head, _):
         as_json = is_json(source, head)
@@ -32,7 +32,7 @@ def _rows(path: Path, encoding: str | None, *, judgments: bool) -> Iterator[Row]
     )
     if as_json or headed or source.format == "csv":
         return read_table(path, expect=columns, encoding=encoding)
-    return trec.qrels(path, encoding) if judgments else trec.plain_queries(path, encoding)
+    return trec.qrels(path, encoding) if judgments else read_table(path, columns=("qid", "text"), encoding=encoding)
 
 
 def _files(folder: Path) -> dict[str, Path]:

@@ -56,27 +56,17 @@ def _needed(values: Values, what: str, names: tuple[str, ...]) -> Any:
 
 def _grade(value: Any) -> int:
     text = unicodedata.normalize("NFKC", str(value)).strip().lower().replace("\u2212", "-")
-    if whole := re.fullmatch(r"([+-]?\d{1,9})([.,]0*)?", text):
-        return check_grade(int(whole[1]))
+    if (
+        re.fullmatch(r"[+-]?\d{1,9}([.,]\d*)?(e[+-]?\d\d?)?", text)
+        and (number := float(text.replace(",", "."))) % 1 == 0
+    ):
+        return check_grade(int(number))
     return check_grade(_WORDS.get(text, value))
 
 
-def _query(values: Values, text: Any, segment: str) -> Query:
-    """BEIR keeps a query's other fields under `metadata`."""
-    if isinstance(metadata := _cell(values, "metadata"), dict):
-        values = {**metadata, **values}
-    params, routing, part = _cell(values, "params"), _cell(values, "routing", "_routing"), _cell(values, segment)
-    try:
-        params = orjson.loads(params) if isinstance(params, str) else params
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"params is not valid JSON: {error}") from None
-    return Query(
-        str(text) if isinstance(text, int) else text,
-        filter=_cell(values, "filter"),
-        routing=None if routing is None else to_id(routing),
-        params=params,
-        segment=None if part is None else str(part),
-    )
+def _words(text: Any) -> Any:
+    """A query's text with its white space made plain. A spreadsheet's number is a text too."""
+    return " ".join(str(text).split()) if isinstance(text, str | int | float) else text
 
 
 class Gathering:
@@ -87,11 +77,35 @@ class Gathering:
         self.judgments: dict[str, dict[str, int]] = {}
         self._segment = segment
         self._by_text: dict[str, str] = {}
+        self._spellings: dict[str, str] = {}
+
+    def _segment_of(self, values: Values) -> str | None:
+        """Head and head are one segment, under the spelling that came first."""
+        if (name := _cell(values, self._segment)) is None:
+            return None
+        return self._spellings.setdefault(unicodedata.normalize("NFKC", str(name)).casefold().rstrip("."), str(name))
+
+    def _query(self, values: Values, text: Any) -> Query:
+        """BEIR keeps a query's other fields under `metadata`."""
+        if isinstance(metadata := _cell(values, "metadata"), dict):
+            values = {**metadata, **values}
+        params, routing = _cell(values, "params"), _cell(values, "routing", "_routing")
+        try:
+            params = orjson.loads(params) if isinstance(params, str) else params
+        except orjson.JSONDecodeError as error:
+            raise InputError(f"params is not valid JSON: {error}") from None
+        return Query(
+            _words(text),
+            filter=_cell(values, "filter"),
+            routing=None if routing is None else to_id(routing),
+            params=params,
+            segment=self._segment_of(values),
+        )
 
     def add_queries(self, path: Path, rows: Iterable[Row]) -> None:
         for row in rows:
             with _located(path, row):
-                query = _query(row.values, _needed(row.values, "the query's text", OWN_TEXT), self._segment)
+                query = self._query(row.values, _needed(row.values, "the query's text", OWN_TEXT))
                 named = find_column(row.values, *OWN_ID)
                 id = to_id(_needed(row.values, "the query's id", OWN_ID)) if named else query.text
                 if self.queries.setdefault(id, query) != query:
@@ -117,16 +131,19 @@ class Gathering:
         if find_column(values, *id_names):
             id, text = to_id(_needed(values, "the query's id", id_names)), _cell(values, *QUERY)
         else:
-            text = _needed(values, "the query", QUERY)
+            text = _words(_needed(values, "the query", QUERY))
             if (id := self._by_text.get(str(text), str(text))) in self.queries and self._by_text:
                 return id
         if text is None:
             return id
-        query = _query(values, text, self._segment)
+        query = self._query(values, text)
         first = self.queries.setdefault(id, query)
         for name in ("text", *_OPTIONS):
-            if getattr(query, name) not in (None, getattr(first, name)):
-                raise InputError(f"the query {id!r:.80} had another {name} before. Give each query its own query_id")
+            if (now := getattr(query, name)) not in (None, before := getattr(first, name)):
+                raise InputError(
+                    f"the query {id!r:.80} had another {name} before: {before!r:.80}, not {now!r:.80}. "
+                    "Make them agree, or give each query its own query_id"
+                )
         return id
 
 

@@ -15,38 +15,30 @@ from hybrid_es.readers.sources import UNDECODED, Row, file_source, is_undecoded,
 
 _QRELS = {4: ("query_id", "iteration", "doc_id", "grade"), 3: ("query_id", "doc_id", "grade")}
 _RUN = {6: ("query_id", "Q0", "doc_id", "rank", "score", "name")}
-_QUERIES = {2: ("query_id", "text")}
 TOPIC = re.compile(r"<top(?:ic)?[\s>]", re.I)
 _NUMBER = re.compile(r"""<num>\s*(?:Number:\s*)?([^\s<]+)|\bnumber=["']([^"']+)""", re.I)
 _TITLE = re.compile(r"<(?:title|query)>\s*(?:Topic:)?([^<]*)", re.I)
 
 
-def _rows(
-    path: Path, layouts: Mapping[int, Sequence[str]], encoding: str | None, *, tabs: bool = False
-) -> Iterator[Row]:
+def _rows(path: Path, layouts: Mapping[int, Sequence[str]], encoding: str | None) -> Iterator[Row]:
     """The first row chooses among the layouts, so that a later one with a field missing is not read another way."""
     with open_lines(file_source(path), encoding) as (_, lines):
         for number, line in enumerate(lines, 1):
             if not (line := line.strip()) or line.startswith("# "):
                 continue
-            cells = line.split("\t", 1) if tabs else line.split()
+            cells = line.split()
             if is_undecoded(line):
                 yield Row(number, {}, UNDECODED)
             elif names := layouts.get(len(cells)):
                 layouts = {len(names): names}
                 yield Row(number, dict(zip(names, cells, strict=True)))
             else:
-                wanted = f"{'a tab between' if tabs else 'the fields'} {', '.join(layouts[max(layouts)])}"
-                yield Row(number, {}, f"a line of a file with no header has {wanted}, and this is {line!r:.80}")
+                wanted = ", ".join(layouts[max(layouts)])
+                yield Row(number, {}, f"a line of a file with no header has the fields {wanted}, not {line!r:.80}")
 
 
 def qrels(path: Path, encoding: str | None) -> Iterator[Row]:
     return _rows(path, _QRELS, encoding)
-
-
-def plain_queries(path: Path, encoding: str | None) -> Iterator[Row]:
-    """An id, a tab and the text."""
-    return _rows(path, _QUERIES, encoding, tabs=True)
 
 
 def topics(path: Path, encoding: str | None) -> Iterator[Row]:
@@ -63,7 +55,7 @@ def topics(path: Path, encoding: str | None) -> Iterator[Row]:
             yield Row(line, {}, UNDECODED)
         else:  # TREC's topic 051 is 51 in its qrels
             id = re.sub(r"^0+(?=\d+$)", "", number[1]) if number[1] else number[2]
-            yield Row(line, {"query_id": id, "text": " ".join(html.unescape(title[1]).split())})
+            yield Row(line, {"query_id": id, "text": html.unescape(title[1])})
         line += topic.count("\n")
 
 

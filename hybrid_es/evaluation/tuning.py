@@ -17,7 +17,7 @@ from hybrid_es.evaluation.running import Runner
 from hybrid_es.evaluation.selection import Choice, choose, training_queries
 from hybrid_es.evaluation.sweep import Sweep
 from hybrid_es.index.handle import HybridIndex, Progress
-from hybrid_es.ranking.recipe import Recipe
+from hybrid_es.ranking.recipe import MAX_DEPTH, Recipe
 
 _LEADERS = 5
 
@@ -102,7 +102,7 @@ def tune(
     *,
     held_out: Collection | None = None,
     measure: str = "nDCG@10",
-    depths: Sequence[int] = candidates.DEPTHS,
+    depths: Sequence[int] = (),
     feedback: bool = True,
     progress: Progress | None = None,
 ) -> Tuning:
@@ -114,8 +114,8 @@ def tune(
     goal, legs, current = objective(measure), index.settings.legs, index.recipe
     if len(legs) < 2:
         raise InputError(f'"{index.name}" has only the BM25 leg, so there is no fusion to tune. Try --bm25.')
-    if not depths:
-        raise InputError("depths is empty. Give one or more, such as 100.")
+    # A depth also bounds paging, so none below the current one is tried unless it is asked for.
+    depths = depths or (current.depth, min(2 * current.depth, MAX_DEPTH))
     fusions = candidates.fusions(legs, depths, current.identifiers)
     slow = candidates.second_passes(legs, min(depths), current.identifiers) if feedback else []
     recipes = [current, *fusions, *slow]

@@ -60,6 +60,7 @@ def test_every_form_of_judgments_gives_the_same(file, name, text):
     [
         ("beir.jsonl", '{"_id": "1", "text": "red shoes", "metadata": {}}\n\n{"_id": 2, "text": "socks, wool"}\n'),
         ("excel.csv", "\ufeffOur queries\r\n\r\nID;Query\r\n1; red shoes \r\n2;socks, wool\r\n;\r\n"),
+        ("no-header.txt", '"1"\t"red shoes"\n"2"\t"socks, wool"\n'),
         ("headed.txt", "qid\tquery\n" + TOPICS),
         (
             "classic.txt",
@@ -86,6 +87,13 @@ def test_one_file_may_hold_the_queries_and_their_options(file):
         "socks": Query("socks"),
     }
     assert collection.judgments == {"shoes": {"a": 1, "b": 1}, "socks": {"c": 1}}
+
+
+def test_spacing_and_letter_case_split_no_query_and_no_segment(file):
+    text = "query,docid,grade,segment\nred shoes,a,2E+00,Head\nred\u00a0 shoes,b,1,HEAD\nhats,c,1,head\n"
+    collection = load(file("all.csv", text))
+    assert collection.judgments == {"hats": {"c": 1}, "red shoes": {"a": 2, "b": 1}}
+    assert {query.segment for query in collection.queries.values()} == {"Head"}
 
 
 def test_a_beir_folder_counts_what_cannot_be_scored(beir):

@@ -58,6 +58,15 @@ def test_the_sweep_keeps_identifiers_first_as_a_search_does(shop, judged):
         assert tuning.means[place] == pytest.approx(real.means["it"]["nDCG@10"])
 
 
+def test_three_legs_are_tuned_and_the_depth_that_paging_relies_on_is_kept(create, judged, sparse_model):
+    index = create(None, DOCUMENTS, sparse=sparse_model)
+    index.save_recipe(Recipe(depth=300))
+    recipes = tune(index, judged).recipes
+    assert {recipe.depth for recipe in recipes} == {300, 600}
+    assert {"bm25": 0.2, "dense": 0.4, "sparse": 0.4} in [recipe.fusion.weights for recipe in recipes]
+    assert list(evaluate(index, judged, timed=0).curves.weights) == ["bm25", "dense", "sparse"]
+
+
 def test_shuffled_judgments_give_no_gain(create, cli, name, beir):
     index = create(None, SYNONYMS)
     drawn = random.Random(0).sample(SYNONYMS, len(WORDS))
