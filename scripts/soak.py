@@ -49,6 +49,10 @@ def document(rng: random.Random, id: str) -> dict[str, Any]:
     return {"id": id, "title": text(rng, 4), "text": text(rng, 30), "group": f"g{rng.randrange(10)}"}
 
 
+def first_in_each_leg(reply: Any) -> list[Any]:
+    return [hit["document"] for hit in reply["hits"] if [leg["rank"] for leg in hit["legs"].values()] == [1, 1]]
+
+
 class User:
     """One client. `stored` holds the ids that it has written and not deleted."""
 
@@ -61,6 +65,8 @@ class User:
         try:
             status, reply = call(f"/indexes/{self._name}/{path}", body)
             outcome = str(status) if status != 200 else "ok" if right(reply) else f"wrong {kind}"
+            if outcome not in ("ok", "429"):
+                print(f"{outcome}: {body!r:.400} gave {reply!r:.800}", file=sys.stderr)
         except (OSError, HTTPException, ValueError) as error:
             outcome = type(error).__name__
             call.close()
@@ -85,8 +91,8 @@ class User:
         new = document(self._rng, id)
         if self._send(call, "write", "documents", {"documents": [new]}, lambda reply: reply["added"] == 1):
             self.stored.add(id)
-            body = {"query": new["text"], "size": 1}
-            self._send(call, "search", "search", body, lambda reply: [h["document"] for h in reply["hits"]] == [new])
+            body = {"query": f"{new['title']} {new['text']}", "size": 1}
+            self._send(call, "search", "search", body, lambda reply: first_in_each_leg(reply) == [new])
 
     def run(self, port: int, key: str, end: float) -> None:
         with closing(Client(port, key)) as call:
