@@ -149,7 +149,7 @@ def main() -> int:
     for option, default in {"--clients": 32, "--workers": 1, "--documents": 2000}.items():
         parser.add_argument(option, type=int, default=default)
     given = parser.parse_args()
-    name, key, rng = f"soak-{secrets.token_hex(4)}", secrets.token_hex(16), random.Random(-1)
+    name, key, rng = f"soak-{secrets.token_hex(4)}", secrets.token_hex(16), random.Random("corpus")
 
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
