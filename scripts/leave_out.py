@@ -73,5 +73,5 @@ def pytest_terminal_summary(config: pytest.Config, terminalreporter: pytest.Term
         terminalreporter.section("left out", yellow=True)
     for need, tests in left_out.items():
         terminalreporter.line(f"{len(tests)} not run, for lack of {need.what}. {need.remedy}", yellow=True)
-        for file, count in Counter(test.location[0] for test in tests).items():
+        for file, count in Counter(test.nodeid.split("::")[0] for test in tests).items():
             terminalreporter.line(f"  {count:4} in {file}")
