@@ -95,6 +95,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "language": {"help": "The analyser's language. [default: english]"},
     "dense": {"help": "A sentence-transformers model or folder, or none."},
     "sparse": {"help": "A SPLADE model or folder, or none."},
+    "dense_home": {"type": click.Choice(["faiss", "server"]), "help": "Where dense vectors are searched."},
     "sparse_home": {"type": click.Choice(["faiss", "server"]), "help": "Where sparse vectors are searched."},
     "reranker": {"help": "The cross-encoder for --rerank."},
     "windows": {"default": None, "help": "Encode all of a long document, or only its start."},

@@ -70,6 +70,11 @@ def is_whole(packed: bytes) -> bool:
     return bool(len(packed) == _HEADER.size + windows * (8 + 2 * width) + 6 * (sparse + terms))
 
 
+def vectors_of(packed: bytes) -> Floats:
+    counts, parts = sections(packed)
+    return np.frombuffer(parts[3], "<f2").reshape(counts[:2])
+
+
 def sparse_of(packed: bytes) -> Sparse:
     parts = sections(packed)[1]
     return Sparse(np.frombuffer(parts[1], "<u4"), np.frombuffer(parts[4], "<f2"))

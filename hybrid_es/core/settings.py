@@ -47,12 +47,16 @@ def _field_names(option: str, names: Sequence[str]) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class ModelRef:
-    """`fingerprint` covers the weights and prefixes. A `custom` encoder must be passed to every `open`."""
+    """`fingerprint` covers the weights and prefixes. A `custom` encoder must be passed to every `open`.
+
+    `width` is recorded only where the server's mapping needs it.
+    """
 
     name: str
     fingerprint: str
     revision: str | None = None
     custom: bool = False
+    width: int | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Settings:
     bm25_query: dict[str, Any] | None = None
     dense: ModelRef | None = None
     sparse: ModelRef | None = None
+    dense_home: str = "faiss"
     sparse_home: str = "faiss"
     windows: bool = True
     reranker: str = DEFAULT_RERANKER
@@ -85,10 +90,11 @@ class Settings:
         check_range("k1", self.k1, 0, 1000)
         check_range("b", self.b, 0, 1)
         check_range("shards", self.shards, 1, 1024, whole=True)
-        if self.sparse_home not in ("faiss", "server"):
-            raise InputError(f"sparse_home must be 'faiss' or 'server', not {self.sparse_home!r}.")
-        if self.attached and self.sparse_home == "server":
-            raise InputError("An attached index is never written, so its sparse_home must be 'faiss'.")
+        for option, home in (("dense_home", self.dense_home), ("sparse_home", self.sparse_home)):
+            if home not in ("faiss", "server"):
+                raise InputError(f"{option} must be 'faiss' or 'server', not {home!r}.")
+            if self.attached and home == "server":
+                raise InputError(f"An attached index is never written, so its {option} must be 'faiss'.")
 
     @cached_property
     def boosts(self) -> dict[str, float]:
@@ -105,6 +111,11 @@ class Settings:
     @cached_property
     def legs(self) -> tuple[str, ...]:
         return ("bm25", *(["dense"] if self.dense else []), *(["sparse"] if self.sparse else []))
+
+    @cached_property
+    def local_legs(self) -> tuple[str, ...]:
+        """The legs that FAISS serves."""
+        return tuple(leg for leg in self.legs[1:] if getattr(self, f"{leg}_home") == "faiss")
 
     @cached_property
     def fingerprint(self) -> int:

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from hybrid_es.core.documents import Document
-from hybrid_es.core.encoding import Ints, Sparse
+from hybrid_es.core.encoding import Floats, Ints, Sparse
 from hybrid_es.core.filters import Filter
 from hybrid_es.core.settings import Settings
 
@@ -85,7 +85,8 @@ class Bm25Query(NamedTuple):
 class Engine(Protocol):
     def bm25(self, query: Bm25Query, size: int, filter: Filter | None, deadline: float | None) -> Run: ...
 
-    def sparse(self, query: Sparse, size: int, filter: Filter | None, deadline: float | None) -> Run: ...
+    def nearest(self, query: Floats | Sparse, size: int, filter: Filter | None, deadline: float | None) -> Run:
+        """By dot product, for a leg whose home is the server."""
 
     def phrase(self, text: str, size: int, filter: Filter | None, deadline: float | None) -> dict[str, Document]:
         """The text fields of documents that hold these words side by side, best first."""

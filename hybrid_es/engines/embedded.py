@@ -16,7 +16,7 @@ from tantivy import Occur, Query
 
 from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import Document, field_text
-from hybrid_es.core.encoding import Ints, Sparse
+from hybrid_es.core.encoding import Floats, Ints, Sparse
 from hybrid_es.core.errors import EngineError, InputError, MovedError
 from hybrid_es.core.files import disk_errors, locked
 from hybrid_es.core.filters import Filter
@@ -144,8 +144,8 @@ class EmbeddedEngine:
             named = zip(keys, hits, strict=True)
             return ranked({key or searcher.doc(at).get_first("id"): score for key, (score, at) in named}, size)
 
-    def sparse(self, query: Sparse, size: int, filter: Filter | None, deadline: float | None) -> Run:
-        raise InputError("The embedded engine keeps sparse vectors in FAISS alone.")
+    def nearest(self, query: Floats | Sparse, size: int, filter: Filter | None, deadline: float | None) -> Run:
+        raise InputError("The embedded engine keeps vectors in FAISS alone.")
 
     def phrase(self, text: str, size: int, filter: Filter | None, deadline: float | None) -> dict[str, Document]:
         if not (words := self._analyzer.positions(text)):

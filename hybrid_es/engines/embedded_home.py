@@ -45,14 +45,8 @@ class EmbeddedHome:
             self.save(settings)
 
     def _make(self, settings: Settings) -> None:
-        for option, default in (
-            ("k1", 1.2),
-            ("b", 0.75),
-            ("bm25_query", None),
-            ("sparse_home", "faiss"),
-            ("shards", 1),
-        ):
-            if getattr(settings, option) != default:
+        for option in ("k1", "b", "bm25_query", "dense_home", "sparse_home", "shards"):
+            if getattr(settings, option) != (default := getattr(Settings, option)):
                 raise InputError(f"The embedded engine's {option} is fixed at {default!r}. To change it, use a server.")
         create_folder(self._folder / settings.generation, settings)
 

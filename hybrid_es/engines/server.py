@@ -16,11 +16,12 @@ import xxhash
 
 from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import RESERVED, Document, make_key, split_key
-from hybrid_es.core.encoding import Ints, Sparse
+from hybrid_es.core.encoding import Floats, Ints, Sparse
 from hybrid_es.core.errors import AccessError, DeadlineError, EngineError, IndexNotFoundError, InputError, MovedError
 from hybrid_es.core.filters import Filter, all_of
 from hybrid_es.core.settings import Settings
 from hybrid_es.engines import server_dsl as dsl
+from hybrid_es.engines import server_vectors as vectors
 from hybrid_es.engines.base import Bm25Query, Partition, Record, Run, Summary, ranked, seq_range
 from hybrid_es.engines.server_writes import ServerWrites
 from hybrid_es.engines.transport import Transport, describe, lines, path
@@ -142,8 +143,24 @@ class ServerEngine(ServerWrites):
                     raise
                 budget //= 3  # the server's analyser or the template makes more clauses of a word than we thought
 
-    def sparse(self, query: Sparse, size: int, filter: Filter | None, deadline: float | None) -> Run:
-        return self._top(dsl.dot_product(query), size, filter, deadline)
+    @cached_property
+    def _opensearch(self) -> bool:
+        return bool(mapped_fields(self._server, self._alias).get(vectors.VECTOR, {}).get("type") == "knn_vector")
+
+    def nearest(self, query: Floats | Sparse, size: int, filter: Filter | None, deadline: float | None) -> Run:
+        within = all_of(filter, {"term": {"_index": self._concrete}})  # another generation may have another model
+        if isinstance(query, Sparse):
+            scored = vectors.dot_product(query)
+        else:
+            scored = vectors.knn(query, size, filter and dsl.widen(filter), self._opensearch)
+        try:
+            run = self._top(scored, size, within, deadline)
+        except InputError:
+            self.partitions()  # raises if the index was rebuilt
+            raise
+        if not run:
+            self.partitions()
+        return run if isinstance(query, Sparse) else {key: vectors.knn_to_dot(score) for key, score in run.items()}
 
     def phrase(self, text: str, size: int, filter: Filter | None, deadline: float | None) -> dict[str, Document]:
         sources = [self._fields.get(field, {}).get("source", field) for field in self._settings.boosts]
@@ -284,7 +301,10 @@ class ServerEngine(ServerWrites):
                 return np.array(seqs, np.int64)
 
     def records(self, partition: Partition, filter: Filter, size: int, fields: Sequence[str] | None) -> list[Record]:
-        source = {"includes": [] if fields is None else [*fields, RESERVED], "excludes": [f"{RESERVED}.sparse"]}
+        source = {
+            "includes": [] if fields is None else [*fields, RESERVED],
+            "excludes": [vectors.SPARSE, vectors.WINDOWS],
+        }
         body = {
             "query": self._query(filter, at=partition),
             "size": size,

@@ -6,25 +6,22 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from hybrid_es.core.analysis import CJK
 from hybrid_es.core.documents import RESERVED
-from hybrid_es.core.encoding import Sparse
 from hybrid_es.core.errors import InputError
 from hybrid_es.core.filters import CLAUSES, Filter, as_list, is_clause, looks_like_date
 from hybrid_es.core.settings import Settings
+from hybrid_es.engines import server_vectors
 from hybrid_es.engines.base import MAX_KEYWORD, TIE_BREAKER
 
 KEY_FIELD = f"{RESERVED}.key"
-MAX_SPARSE_TERMS = 512
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _DATES = ("strict_date_optional_time", "yyyy-MM-dd HH:mm:ss", "yyyy-MM-dd HH:mm:ssXXX", "yyyy-MM-dd HH:mm")
 _SYNTAX = ("query_string", "simple_query_string")
 _CODE = ("source", "wrapper", "regexp", "wildcard")
 
 
-def index_body(settings: Settings, inherited: Mapping[str, Any]) -> dict[str, Any]:
+def index_body(settings: Settings, inherited: Mapping[str, Any], opensearch: bool) -> dict[str, Any]:
     """`inherited` holds the mappings of the generation before, so that no field changes its type."""
     keyword = {"type": "keyword", "ignore_above": MAX_KEYWORD}
     # A keyword matches exactly whatever comes later, and a double never cuts a decimal short. The subfields keep what
@@ -35,7 +32,7 @@ def index_body(settings: Settings, inherited: Mapping[str, Any]) -> dict[str, An
     ours = {
         "key": {"type": "keyword", "index": False},
         "encoding": {"type": "binary"},
-        **({"sparse": {"type": "rank_features"}} if settings.sparse_home == "server" else {}),
+        **server_vectors.mapping(settings, opensearch),
     }
     analyzer = "cjk" if settings.language in CJK else settings.language
     properties = _without_text(inherited, settings, "")
@@ -46,8 +43,9 @@ def index_body(settings: Settings, inherited: Mapping[str, Any]) -> dict[str, An
             level = level.setdefault(parent, {}).setdefault("properties", {})
         level[leaf] = {"type": "text", "analyzer": analyzer}
     similarity = {"default": {"type": "BM25", "k1": settings.k1, "b": settings.b}}
+    knn = {"knn": True} if opensearch and "windows" in ours else {}
     return {
-        "settings": {"index": {"number_of_shards": settings.shards, "similarity": similarity}},
+        "settings": {"index": {"number_of_shards": settings.shards, "similarity": similarity, **knn}},
         "mappings": {
             "_meta": {RESERVED: settings.to_dict()},
             "dynamic_date_formats": ["strict_date", "strict_date_time", *_DATES],
@@ -136,13 +134,6 @@ def match(text: str, groups: Mapping[tuple[str, ...], list[str]], **options: Any
     asked = {"query": text, "tie_breaker": TIE_BREAKER, "lenient": True, **options}
     queries = [in_nested({"multi_match": {**asked, "fields": fields}}, paths) for paths, fields in groups.items()]
     return queries[0] if len(queries) == 1 else {"dis_max": {"queries": queries, "tie_breaker": TIE_BREAKER}}
-
-
-def dot_product(query: Sparse) -> dict[str, Any]:
-    heaviest = np.argsort(-query.weights, kind="stable")[:MAX_SPARSE_TERMS]
-    pairs = zip(query.ids[heaviest].tolist(), query.weights[heaviest].tolist(), strict=True)
-    clauses = [{"rank_feature": {"field": f"{RESERVED}.sparse.{id}", "linear": {}, "boost": w}} for id, w in pairs]
-    return {"bool": {"should": clauses}} if clauses else {"match_none": {}}
 
 
 def fields_of(properties: Mapping[str, Any], prefix: str = "", nested: tuple[str, ...] = ()) -> dict[str, Any]:

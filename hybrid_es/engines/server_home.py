@@ -30,6 +30,7 @@ from hybrid_es.core.errors import (
 from hybrid_es.core.files import disk_errors, read_json, write_json
 from hybrid_es.core.settings import Settings
 from hybrid_es.engines import server_dsl as dsl
+from hybrid_es.engines import server_vectors
 from hybrid_es.engines.server import ServerEngine, concrete_name, mapped_fields
 from hybrid_es.engines.transport import Transport, lines, path
 
@@ -104,7 +105,9 @@ class ServerHome:
 
     def _make(self, settings: Settings, alias: str, old: Mapping[str, Any]) -> None:
         dsl.check_template(settings.bm25_query)
-        body = dsl.index_body(settings, old.get("mappings", {}).get("properties", {}))
+        asked = self._server.request("GET", path()) if server_vectors.is_served("dense", settings) else {}
+        opensearch = asked.get("version", {}).get("distribution") == "opensearch"
+        body = dsl.index_body(settings, old.get("mappings", {}).get("properties", {}), opensearch)
         kept = ("number_of_replicas", "auto_expand_replicas", "refresh_interval", "mapping", "analysis")
         body["settings"]["index"] |= {k: v for k, v in old.get("settings", {}).get("index", {}).items() if k in kept}
         body["aliases"] = {alias: {"is_write_index": True}}

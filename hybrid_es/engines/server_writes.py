@@ -10,10 +10,9 @@ from typing import Any
 import orjson
 
 from hybrid_es.core.documents import RESERVED, split_key
-from hybrid_es.core.encoding import sparse_of
 from hybrid_es.core.errors import EngineError, HybridError, MovedError
 from hybrid_es.core.settings import Settings
-from hybrid_es.engines import transport
+from hybrid_es.engines import server_vectors, transport
 from hybrid_es.engines.base import NOT_YOURS, Guard, Item, Record
 from hybrid_es.engines.transport import TRANSIENT, Transport, backoff, describe, lines, path
 
@@ -33,12 +32,8 @@ class ServerWrites:
         self._server, self._alias, self._concrete, self._settings = server, alias, concrete, settings
 
     def _ours(self, key: str, digest: bytes, encoding: bytes) -> dict[str, Any]:
-        ours: dict[str, Any] = {"key": key, "encoding": base64.b64encode(digest + encoding).decode()}
-        if self._settings.sparse_home == "server":
-            ids, weights = sparse_of(encoding)
-            # In a list, so that a partial update replaces the weights instead of merging them.
-            ours["sparse"] = [dict(zip(map(str, ids.tolist()), weights.astype(float).round(5).tolist(), strict=True))]
-        return ours
+        ours = {"key": key, "encoding": base64.b64encode(digest + encoding).decode()}
+        return ours | server_vectors.fields(self._settings, encoding)
 
     def _current(self, keys: Sequence[str], source: bool) -> dict[str, Any]:
         options: dict[str, Any] = {"_source_excludes": RESERVED} if source else {"_source": False}

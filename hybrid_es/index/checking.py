@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid_es.core.encoding import sections
+from hybrid_es.core.encoding import vectors_of
 from hybrid_es.core.results import Status
 from hybrid_es.engines.base import seq_among
 from hybrid_es.index.generation import Generation
@@ -32,10 +32,10 @@ def _differences(generation: Generation) -> list[str]:
                     differences.append(f"{record.key!r} is missing")
                 elif not same or digest not in encodings:
                     differences.append(f"{record.key!r} is out of date")
-                elif (shape := sections(encodings[digest]))[0][0]:
-                    held = view.windows(np.array([row]), shape[0][1])[1]
-                    if held.astype("<f2").tobytes() != shape[1][3]:
-                        differences.append(f"{record.key!r} has the wrong vectors")
+                elif len(vectors := vectors_of(encodings[digest])) and not np.array_equal(
+                    view.windows(np.array([row]), vectors.shape[1])[1], vectors
+                ):
+                    differences.append(f"{record.key!r} has the wrong vectors")
     return differences + [f"{key!r} is no longer in the index" for key in view.keys(np.flatnonzero(unseen))]
 
 

@@ -47,6 +47,8 @@ def configure(base: Settings, options: Mapping[str, Any], current: Encoders | No
     models = {leg: getattr(current, leg, None) for leg in ENCODED_LEGS}
     models |= {leg: suite.load(leg, choice, options.get("runtime", "auto")) for leg, choice in choices.items()}
     refs: dict[str, Any] = {leg: model and model.ref for leg, model in models.items()}
+    if (dense := models["dense"]) and settings.dense_home == "server":
+        refs["dense"] = replace(dense.ref, width=len(dense.query("a")))
     settings = replace(settings, **refs)
     return settings, Encoders(settings, **models)
 

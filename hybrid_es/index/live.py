@@ -144,8 +144,11 @@ class Live:
                 old.store.discard()
             new = self.open(settings, old.encoders if same else None)
             new.on_progress = old.on_progress
-            new.follow(wait=True)
-            new.segments.publish()
+            if settings.local_legs:
+                new.follow(wait=True)
+                new.segments.publish()
+            else:
+                self._catching_up = True
             self._switch(new)
 
     def move(self, home: Home, settings: Settings, encoders: Encoders) -> None:

@@ -40,6 +40,7 @@ class IndexOptions(ModelOptions, total=False):
     k1: float
     b: float
     bm25_query: dict[str, Any] | None
+    dense_home: str
     sparse_home: str
     windows: bool
     shards: int

@@ -109,8 +109,8 @@ class Retrieval:
         if leg == "bm25":
             asked = Bm25Query(self.query, request.params, self._known, query or {})
             run = self.engine.bm25(asked, size, request.filter, self.deadline)
-        elif leg == "sparse" and self.settings.sparse_home == "server":
-            run = self.engine.sparse(query, size, request.filter, self.deadline)
+        elif leg not in self.settings.local_legs:
+            run = self.engine.nearest(query, size, request.filter, self.deadline)
         else:
             run = self.view.run(*(self._filtered or self.view).top(query, size), size)
         if request.exclude:

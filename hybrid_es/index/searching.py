@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -87,6 +88,10 @@ def _raise(retrieval: Retrieval, scores: Run, holders: dict[str, list[str]]) -> 
             keys = [key for key, document in top.items() if _holds(retrieval, document, token)] or keys[:1]
         for key in keys:
             held.setdefault(key, []).append(token)
+    if not short:  # a sentence is about more than its identifier, so only the likeliest holder of each is raised
+        ordered = sorted(held, key=lambda key: (-len(held[key]), -scores.get(key, -math.inf), key))
+        firsts = {token: key for key in reversed(ordered) for token in held[key]}
+        held = {key: held[key] for key in firsts.values()}
     if not held:
         return scores, {}
     reasons = {key: "it holds " + " and ".join(f'"{token}"' for token in tokens) for key, tokens in held.items()}
@@ -105,8 +110,9 @@ def search(live: Live, generation: Generation, query: str, request: Request, *, 
     if not (runs := {leg: results[leg] for leg in request.legs if leg in results}):
         raise retrieval.give_up()
     if live.behind:
-        local = {"dense", "sparse"} if generation.settings.sparse_home == "faiss" else {"dense"}
-        retrieval.degraded |= {leg: f"it may be behind: {live.behind}" for leg in runs if leg in local}
+        local = [leg for leg in runs if leg in generation.settings.local_legs]
+        local = local or [stage for stage in ("feedback", "smoothing") if getattr(recipe, stage, None)]
+        retrieval.degraded |= dict.fromkeys(local, f"it may be behind: {live.behind}")
     scores = retrieval.timed("fusion", lambda: _fuse(recipe, runs))
     if recipe and recipe.feedback:
         runs = retrieval.timed("feedback", lambda: _feedback(retrieval, runs, scores, recipe))
