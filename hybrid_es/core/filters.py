@@ -15,6 +15,7 @@ Filter = dict[str, Any]
 MAX_FILTER_BYTES = 4_000_000
 MAX_FILTER_NESTING = 60
 CLAUSES = ("must", "filter", "should", "must_not")
+_PLAIN = ("exists", "geo_bounding_box", "geo_distance", "ids", "match", "match_phrase", "prefix", "range", "term")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-]\d\d:?\d\d)?)?")
 
 
@@ -54,6 +55,18 @@ def all_of(*filters: Filter | None) -> Filter | None:
 
 def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def is_self_contained(filter: Any) -> bool:
+    """Whether a document alone decides the answer: no clock, script, look-up or other document does."""
+    if not is_clause(filter):
+        return False
+    [(kind, body)] = filter.items()
+    if kind in ("bool", "nested"):
+        return all(is_self_contained(inner) for name in (*CLAUSES, "query") for inner in as_list(body.get(name, [])))
+    if kind == "terms":
+        return not any(isinstance(value, dict) for value in body.values())
+    return kind in _PLAIN and b'"now' not in to_json(body)
 
 
 def looks_like_date(value: object) -> bool:

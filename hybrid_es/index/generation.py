@@ -16,6 +16,7 @@ from hybrid_es.core.results import SyncReport
 from hybrid_es.core.settings import Settings
 from hybrid_es.encoders.suite import Encoders, Text
 from hybrid_es.engines.base import Engine, Record
+from hybrid_es.vectors.filtered import Memory
 from hybrid_es.vectors.follower import Follower
 from hybrid_es.vectors.segments import Segments
 from hybrid_es.vectors.store import Store
@@ -43,6 +44,7 @@ class Generation:
         self.store = Store(cache / settings.generation)
         self.segments = Segments(self.store)
         self.follower = Follower(engine, self.store, settings.embedded_fields, self._absorb)
+        self.filters: Memory = {}
         self.on_progress: Callable[[int], object] | None = None
         self._companion, self._spares, self._throttle = companion, spares, throttle
         self._stop = stop or threading.Event()

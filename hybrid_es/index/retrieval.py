@@ -47,7 +47,9 @@ class Retrieval:
         self._inline = inline and request.timeout is None
         self.deadline = time.monotonic() + self._timeout
         self.view = generation.segments.view()
-        self._filtered = request.filter and Filtered(self.engine, self.view, request.filter, self.deadline)
+        self._filtered = request.filter and Filtered(
+            self.engine, self.view, request.filter, self.deadline, generation.filters
+        )
         self.queries: dict[str, Any] = {}
         self.degraded: dict[str, str] = {}
         self.timings: dict[str, float] = {}

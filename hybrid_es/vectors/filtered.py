@@ -2,17 +2,21 @@
 
 Few matches are listed, and FAISS is restricted to them. Where there are many, FAISS is asked for extra candidates and
 the engine says which of them match. Both speak in sequence numbers, which an engine lists much faster than ids.
+A version of a document never changes, so for a filter seen before the engine is asked only about newer versions.
 """
 
 from __future__ import annotations
 
 import threading
+import time
+from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
-from hybrid_es.core.documents import id_of, make_key, split_key
+from hybrid_es.core.documents import id_of, make_key, split_key, to_json
 from hybrid_es.core.encoding import Floats, Ints, Sparse
-from hybrid_es.core.filters import Filter, all_of
+from hybrid_es.core.filters import Filter, all_of, is_self_contained
 from hybrid_es.engines.base import Engine, seq_among, seq_range
 from hybrid_es.vectors.nearest import Mask
 from hybrid_es.vectors.view import View
@@ -20,15 +24,35 @@ from hybrid_es.vectors.view import View
 _SPARE = 1.4
 _CANDIDATE_COST = 2.0  # in listed matches
 _MOST_CANDIDATES = 50_000  # a server takes 65,536 terms
+_REUSE = 10  # how many searches a filter that has come twice is expected to serve
+_REMEMBERED, _LIFE = 128, 60.0  # filters, and seconds
+
+
+class _Seen(NamedTuple):
+    """`slots` are the matches among the slots up to `last`, if they have been listed."""
+
+    until: float
+    partitions: frozenset[object]
+    matches: int
+    last: int = 0
+    slots: Ints | None = None
+
+
+Memory = dict[int, _Seen]
+"""What the engine has said of recent filters, oldest first."""
 
 
 class Filtered:
     """Lasts for one search, whose legs and passes share what the engine has said."""
 
-    def __init__(self, engine: Engine, view: View, filter: Filter, deadline: float | None) -> None:
+    def __init__(self, engine: Engine, view: View, filter: Filter, deadline: float | None, memory: Memory) -> None:
         self._engine, self._view, self._filter, self._deadline = engine, view, filter, deadline
         self._lock = threading.Lock()
-        self._counts: dict[str, int] | None = None
+        self._memory = memory if is_self_contained(filter) else {}
+        self._name = xxhash.xxh3_128_intdigest(to_json(filter))
+        self._seen: _Seen | None = None
+        self._indices: set[str] = set()
+        self._cost = _CANDIDATE_COST
         self._listed: Mask | None = None
 
     def _by_key(self, filter: Filter | None, among: Ints | None) -> Ints:
@@ -36,16 +60,16 @@ class Filtered:
         view = self._view
         ids = None if among is None else {"terms": {"_id": [id_of(key) for key in view.keys(among) if key]}}
         found = [split_key(key) for key in self._engine.keys(all_of(filter, ids), self._deadline)]
-        indices = {partition.index_name for partition in view.parts} - set(self._counts or ())
+        indices = {partition.index_name for partition in view.parts} - self._indices
         keys = [make_key(id, routing, other) for id, routing, index in found for other in {index, *(index and indices)}]
         return view.rows(keys)
 
     def _matches(self, among: Ints | None) -> Mask:
         view, engine = self._view, self._engine
-        places = [partition for partition in view.parts if partition.index_name in (self._counts or ())]
+        places = [partition for partition in view.parts if partition.index_name in self._indices]
         shards = {(partition.index_name, partition.shard) for partition in places}
         rows = []
-        if len(shards) < len(places) or len({name for name, _ in shards}) < len(self._counts or ()):
+        if len(shards) < len(places) or len({name for name, _ in shards}) < len(self._indices):
             rows.append(self._by_key(self._filter, among))
             places = []
         for partition in places:
@@ -61,13 +85,43 @@ class Filtered:
             mask[some] = True
         return mask[:-1]
 
+    def _remember(self, seen: _Seen) -> _Seen:
+        self._memory.pop(self._name, None)
+        self._memory[self._name] = seen
+        for oldest in list(self._memory)[:-_REMEMBERED]:
+            self._memory.pop(oldest, None)
+        return seen
+
+    def _plan(self) -> _Seen:
+        seen, partitions = self._memory.get(self._name), frozenset(self._view.parts)
+        if seen and seen.until > time.monotonic() and seen.partitions == partitions:
+            self._indices, self._cost = {partition.index_name for partition in self._view.parts}, _REUSE * self._cost
+            return seen
+        counts = self._engine.count(self._filter, self._deadline)
+        self._indices = set(counts)
+        return self._remember(_Seen(time.monotonic() + _LIFE, partitions, sum(counts.values())))
+
+    def _list(self, seen: _Seen) -> Mask:
+        view, slots = self._view, self._view.slots
+        newer = np.arange(np.searchsorted(slots, seen.last, "right"), len(slots))
+        if seen.slots is None or len(newer) > min(max(seen.matches, 1000), _MOST_CANDIDATES):
+            mask = self._matches(None)
+        else:
+            mask = self._matches(newer)
+            rows = np.minimum(np.searchsorted(slots, seen.slots), len(slots) - 1)
+            mask[rows[(slots[rows] == seen.slots) & view.alive[rows]]] = True
+        if len(matches := slots[mask]) <= _MOST_CANDIDATES:
+            self._remember(seen._replace(matches=len(matches), last=int(slots[-1]), slots=matches))
+        return mask
+
     def top(self, query: Floats | Sparse, size: int) -> tuple[Ints, Floats]:
+        if not self._view.size:
+            return self._view.top(query, size)
         with self._lock:
-            if self._counts is None:
-                self._counts = self._engine.count(self._filter, self._deadline)
-        matches = sum(self._counts.values())
-        wanted = int(_SPARE * size * max(self._view.size / max(matches, 1), 1))
-        while self._listed is None and wanted * _CANDIDATE_COST < matches and wanted < _MOST_CANDIDATES:
+            seen = self._seen = self._seen or self._plan()
+        wanted = int(_SPARE * size * max(self._view.size / max(seen.matches, 1), 1))
+        listed = self._listed is not None or seen.slots is not None
+        while not listed and wanted * self._cost < seen.matches and wanted < _MOST_CANDIDATES:
             rows, scores = self._view.top(query, wanted)
             if len(rows) > _MOST_CANDIDATES:
                 break
@@ -77,5 +131,5 @@ class Filtered:
             wanted = int(wanted * min(8, _SPARE * size / max(keep.sum(), 1)))
         with self._lock:
             if self._listed is None:
-                self._listed = self._matches(None)
+                self._listed = self._list(seen)
         return self._view.top(query, size, self._listed)

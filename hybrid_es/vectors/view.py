@@ -24,6 +24,11 @@ class View:
         self._alive = [None if (own := alive[a:b]).all() else own for a, b in self._bounds()]
         self.size = int(np.count_nonzero(alive))
 
+    @cached_property
+    def slots(self) -> Ints:
+        """Each row's slot in the catalogue. They ascend."""
+        return np.concatenate([_NO_ROWS, *(segment.slots for segment in self.segments)])
+
     def _bounds(self) -> Iterator[tuple[int, int]]:
         return zip(self._starts, self._starts[1:], strict=False)
 

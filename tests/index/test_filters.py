@@ -77,6 +77,25 @@ def test_matches_outside_the_unfiltered_top_are_found(create, url, shards):
     assert ids(wide) == [hit.id for hit in everything if hit.document["n"] > 0][:10]
 
 
+def test_a_filter_seen_before_keeps_up_with_changes(create, url):
+    index, pets = create(url, PETS, follow=False), {"term": {"kind": "pet"}}
+    for change, expected in [
+        ([], ["cat", "dog"]),
+        ([{**PETS[2], "kind": "pet"}], ["cat", "dog", "oak"]),
+        ([{**PETS[0], "kind": "stray"}, {"id": "eel", "text": "eel", "kind": "pet"}], ["dog", "eel", "oak"]),
+    ]:
+        index.add(change)
+        assert sorted(ids(index.search("cat", legs=["dense"], filter=pets, depth=3))) == expected
+
+
+def test_a_filter_that_looks_elsewhere_is_asked_afresh(create, server_url, http, name):
+    index = create(server_url, PETS, follow=False)
+    look_up = {"terms": {"kind": {"index": f"{name}-rights", "id": "me", "path": "kinds"}}}
+    for kind, expected in (("tree", ["oak"]), ("money", ["tax"])):
+        http.put(f"{name}-rights", {"me": {"kinds": [kind]}})
+        assert ids(index.search("cat", legs=["dense"], filter=look_up)) == expected
+
+
 def test_a_filter_that_the_engine_cannot_run_is_an_error(create, url):
     with pytest.raises(InputError, match="geo_nonsense"):
         create(url, PETS).search("cat", filter={"geo_nonsense": {"place": 1}})
