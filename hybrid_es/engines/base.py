@@ -122,7 +122,8 @@ class Engine(Protocol):
     def refresh(self, *, required: bool = False) -> None:
         """Makes every write searchable. Unless it is `required`, it does nothing where we lack the right."""
 
-    def partitions(self) -> list[Partition]: ...
+    def partitions(self, *, patient: bool = False) -> list[Partition]:
+        """A `patient` call waits for a busy or absent server, as a write does."""
 
     def summaries(self, partitions: Sequence[Partition]) -> list[Summary]: ...
 

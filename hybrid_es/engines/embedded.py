@@ -241,7 +241,7 @@ class EmbeddedEngine:
     def refresh(self, *, required: bool = False) -> None:
         """A commit is searchable at once."""
 
-    def partitions(self) -> list[Partition]:
+    def partitions(self, *, patient: bool = False) -> list[Partition]:
         return [self._partition]
 
     def _aggregate(self, searcher: Any, aggregation: dict[str, Any]) -> Any:

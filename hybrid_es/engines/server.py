@@ -244,9 +244,10 @@ class ServerEngine(ServerWrites):
         with suppress(*([] if required else [AccessError])):
             self._checked(self._server.request("POST", path(self._alias, "_refresh")))
 
-    def _partitions(self) -> list[Partition]:
+    def _partitions(self, patient: bool = False) -> list[Partition]:
         wanted = ",".join(f"*.settings.index.{key}" for key in ("uuid", "number_of_shards", "disable_sequence_numbers"))
-        indices = self._server.request("GET", path(self._alias, "_settings", filter_path=wanted))
+        send = self._server.persist if patient else self._server.request
+        indices = send("GET", path(self._alias, "_settings", filter_path=wanted), None)
         described = [(name, index["settings"]["index"]) for name, index in sorted(indices.items())]
         if not described or any("uuid" not in s or s.get("disable_sequence_numbers") == "true" for _, s in described):
             raise InputError(
@@ -257,8 +258,8 @@ class ServerEngine(ServerWrites):
             Partition(name, s["uuid"], shard) for name, s in described for shard in range(int(s["number_of_shards"]))
         ]
 
-    def partitions(self) -> list[Partition]:
-        partitions = self._partitions()
+    def partitions(self, *, patient: bool = False) -> list[Partition]:
+        partitions = self._partitions(patient)
         if not self._settings.attached and {partition.index_name for partition in partitions} != {self._concrete}:
             raise MovedError(f'Index "{self._alias}" was rebuilt.')
         return partitions

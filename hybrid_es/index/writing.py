@@ -46,7 +46,7 @@ def commit(generation: Generation, items: list[Item], guard: Guard | None) -> tu
     unchanged = {key for key, seq in engine.versions(list(same)).items() if seq == same[key]} if same else set()
     if not (items := [item for item in items if item.key not in unchanged]):
         return {}, unchanged
-    partitions = engine.partitions()
+    partitions = engine.partitions(patient=True)
     part = store.part(partitions[0].name)[0] if len(partitions) == 1 else UNPLACED
     outcomes = list(zip(items, engine.write(items, guard), strict=True))
     store.put(

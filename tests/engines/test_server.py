@@ -107,6 +107,12 @@ def test_writes_retry_through_429_and_lost_connections(create, proxy):
     assert (faults, verified(index)) == ([], 4)
 
 
+def test_a_write_outlasts_an_outage_of_every_route(create, proxy):
+    index, refusals = create(proxy.url, follow=False), [refusal(429, "busy"), *[HANG_UP] * 6]
+    proxy.rule = lambda request, forward: refusals.pop() if refusals else None
+    assert (index.add(PETS).added, refusals) == (4, [])
+
+
 def test_an_item_that_the_server_rejects_is_reported_by_id(create, server_url):
     index = create(server_url, PETS)
     with pytest.raises(AddError, match=r"'bad'.*year") as raised:
