@@ -75,7 +75,9 @@ def ours(name: str, url: str, folder: Path, recording: Recording, other: Transpo
         recording.mode = "save a recipe"
         index.save_recipe("best")
         recording.mode = "reindex"
-        index.reindex(language="german")
+        index.reindex(language="german", dense_home="server")
+        recording.mode = "search"
+        read(index)
     recording.mode = "drop"
     HybridIndex.drop(name, url, folder / "writer")
 
