@@ -1,0 +1,1 @@
+"""Benchmarks. Run them from the checkout's root, on a machine that is doing nothing else."""
