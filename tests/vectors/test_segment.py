@@ -1,5 +1,7 @@
 """Each kind of FAISS index against an exact scan."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -65,5 +67,5 @@ def test_merging_keeps_the_segments_few(writes):
     for new in writes:
         start = merge_from(sizes, new, 8)
         sizes[start:] = [new + sum(sizes[start:])]
-        assert all(larger > 8 * smaller for larger, smaller in zip(sizes, sizes[1:], strict=False))
+        assert all(larger > 8 * smaller for larger, smaller in itertools.pairwise(sizes))
     assert sum(sizes) == sum(writes)
