@@ -12,6 +12,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from api_check.dialects import spelled_for
 from api_check.elastic import ElasticSpec
 from api_check.opensearch import OpenSearchSpec
 from api_check.recording import ANYTHING, Read, Recording, Sent
@@ -72,7 +73,8 @@ def main(url: str) -> int:
         seen = [*recording.sent.values(), *recording.reads.values()]
         faults = [f"The tour never reaches {function}, which sends a request." for function in recording.unreached()]
         for title, spec in {"Elasticsearch 8": eight, "Elasticsearch 9": nine, "OpenSearch": opensearch}.items():
-            for item, objection in zip(seen + PLANTED, spec.objections(seen + PLANTED), strict=True):
+            items = spelled_for(spec is opensearch, seen) + PLANTED
+            for item, objection in zip(items, spec.objections(items), strict=True):
                 if item in PLANTED and not objection:
                     faults.append(f"{title} let a planted fault pass: {item}")
                 elif objection and item not in PLANTED:

@@ -23,17 +23,18 @@ def is_served(leg: str, settings: Settings) -> bool:
     return leg in settings.legs and leg not in settings.local_legs
 
 
+def vector_field(width: int, opensearch: bool) -> dict[str, Any]:
+    if opensearch:
+        method = {"name": "hnsw", "engine": "lucene", "space_type": "innerproduct"}
+        return {"type": "knn_vector", "dimension": width, "method": method}
+    unquantised = {"type": "hnsw"}
+    return {"type": "dense_vector", "dims": width, "similarity": "max_inner_product", "index_options": unquantised}
+
+
 def mapping(settings: Settings, opensearch: bool) -> dict[str, Any]:
     fields: dict[str, Any] = {"sparse": {"type": "rank_features"}} if is_served("sparse", settings) else {}
     if settings.dense and is_served("dense", settings):
-        width, method = settings.dense.width, {"name": "hnsw", "engine": "lucene", "space_type": "innerproduct"}
-        vector = (
-            {"type": "knn_vector", "dimension": width, "method": method}
-            if opensearch
-            else {"type": "dense_vector", "dims": width, "similarity": "max_inner_product"}
-            | {"index_options": {"type": "hnsw"}}  # the default is quantised
-        )
-        fields["windows"] = {"type": "nested", "properties": {"vector": vector}}
+        fields["windows"] = {"type": "nested", "properties": {"vector": vector_field(settings.dense.width, opensearch)}}
     return fields
 
 

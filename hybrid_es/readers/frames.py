@@ -20,7 +20,7 @@ _SLICE = 1000
 
 
 def _is(value: object, module: str, *kinds: str) -> bool:
-    return module in sys.modules and isinstance(value, tuple(getattr(sys.modules[module], kind) for kind in kinds))
+    return any(isinstance(value, getattr(sys.modules.get(module), kind, ())) for kind in kinds)
 
 
 def is_frame(value: object) -> bool:
