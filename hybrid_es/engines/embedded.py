@@ -36,6 +36,7 @@ from hybrid_es.engines.base import (
 from hybrid_es.engines.embedded_filters import Compiler, indexed_values
 
 _DIGEST_BYTES = 16
+_FEW_IDS = 100  # a set of terms takes 0.2 ms to compile, however small
 
 
 def _text_fields(settings: Settings) -> dict[str, str]:
@@ -158,7 +159,9 @@ class EmbeddedEngine:
         return Query.phrase_query(self._schema, field, words)
 
     def _by_id(self, ids: Sequence[str]) -> Query:
-        return Query.term_set_query(self._schema, "id", ids)
+        if len(ids) > _FEW_IDS:
+            return Query.term_set_query(self._schema, "id", ids)
+        return Query.boolean_query([(Occur.Should, Query.term_query(self._schema, "id", id, "basic")) for id in ids])
 
     def fetch(
         self, keys: Sequence[str], filter: Filter | None, fields: Sequence[str] | None, deadline: float | None

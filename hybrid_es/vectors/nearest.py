@@ -16,7 +16,7 @@ from hybrid_es.core.encoding import Floats, Ints, Sparse
 
 Mask = NDArray[np.bool_]
 
-SCAN_UP_TO = 16_000  # vectors that are scanned whole, in float16
+SCAN_UP_TO = 4000  # vectors that are scanned whole, in float16
 CODES_UP_TO = 300_000  # vectors whose 4-bit codes are scanned whole; more are split into lists
 SKETCH_WIDTH = 2048
 _PROBED = 0.12  # the share of the lists that a query reads

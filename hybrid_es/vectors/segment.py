@@ -16,7 +16,7 @@ from hybrid_es.core.files import checksum
 from hybrid_es.vectors.nearest import SKETCH_WIDTH, Mask, Nearest, sketch, widen
 
 SEQ_BITS = 40  # a version is its part, then its sequence number
-_SCORE_UP_TO = 3000  # so few allowed documents are cheaper to score than to search for
+_SCORE_UP_TO = 1000  # so few allowed documents are cheaper to score than to search for
 _STORED = (
     *((name, "<u4") for name in ("spans", "sparse_ids", "terms_ids")),
     *((name, "<f2") for name in ("vectors", "sparse_weights", "terms_weights")),

@@ -23,7 +23,7 @@ SPEEDS = ("p50", "p95", "batch", "concurrent")
 def run(command, job=None):
     done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True, env=os.environ | QUIET)
     if done.returncode:
-        sys.exit(done.stderr[-3000:])
+        sys.exit(f"{done.stderr[-3000:]}\n{job['system']} ended with status {done.returncode}.")
     return json.loads(done.stdout.splitlines()[-1])
 
 
@@ -73,6 +73,7 @@ def main():
     parser.add_argument("--corpus", type=Path)
     parser.add_argument("--work", type=Path, default=Path(".cache/bench"))
     parser.add_argument("--words", type=int, default=100_000, help="the size of the sample that indexing is timed on")
+    parser.add_argument("--encoded", nargs=2, metavar=("NAME", "DATA_DIR"), help="an embedded index of the corpus")
     parser.add_argument("--only", nargs="+", choices=SYSTEMS, default=list(SYSTEMS))
     given = parser.parse_args()
     subprocess.run(["scripts/install", given.work / "peers", "--quiet", "--editable", ".", *PACKAGES], check=True)
@@ -86,6 +87,7 @@ def main():
         "work": str(work),
         "url": given.url,
         "words": given.words,
+        "encoded": given.encoded or ["encoded", str(work)],
     }
     report({name: measure(job | {"system": name}, given.work / "peers/bin/python") for name in given.only}, judgments)
 

@@ -8,6 +8,7 @@ from scripts.bench.common import MODEL, folder_bytes, whole_text
 
 class System:
     url = None
+    thread_safe = True
 
     def __init__(self, folder, url):
         self.folder, self.name = folder, f"bench-{folder.parent.name}-{folder.name}".lower()
@@ -43,10 +44,11 @@ class Ours(System):
 
         self.model = DenseModel.load(MODEL)
 
-    def build(self, documents, **options):
+    def build(self, documents, spares=(), **options):
         from hybrid_es import HybridIndex
 
         self.index = HybridIndex.create(self.name, self.url, self.folder, **options)
+        self.index._live.current._spares = spares
         self.index.add(documents)
 
     def open(self):
@@ -68,6 +70,8 @@ class OursOnServer(Ours):
 
 
 class Txtai(System):
+    thread_safe = False  # searches from several threads crash it
+
     def load(self):
         from txtai import Embeddings
 

@@ -6,11 +6,10 @@ import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 from scripts.bench.common import MODEL, documents, peak_mb, sample, seconds, whole_text
-from scripts.bench.systems import SYSTEMS, Ours
+from scripts.bench.systems import SYSTEMS, Ours, OursOnServer
 
 PATIENCE = 5  # seconds of queries for each figure, so that a slow system does not take all day
 THREADS = 8
@@ -44,8 +43,38 @@ def rate(job, label, some, lent=None, **options):
     return len(some) / taken
 
 
+def encoded(job):
+    """An index of the whole corpus, so that it is encoded once for all the systems."""
+    from hybrid_es import HybridIndex, IndexNotFoundError
+
+    name, folder = job["encoded"]
+    try:
+        return HybridIndex.open(name, data_dir=folder, follow=False)
+    except IndexNotFoundError:
+        index = HybridIndex.create(name, data_dir=folder, follow=False)
+        index.add(documents(job["corpus"]))
+        return index
+
+
+def peer_vectors(job, corpus):
+    """Where relevance is judged, the model's own fp32 vectors. Elsewhere, our first windows."""
+    import numpy as np
+
+    from hybrid_es.core.encoding import vectors_of
+
+    if job["judged"]:
+        if not (cache := Path(job["work"]) / "vectors.npy").exists():
+            np.save(cache, our_encoder("fp32")(list(map(whole_text, corpus))))
+        return np.load(cache)
+    with encoded(job) as index:
+        generation = index._live.current
+        digests = [generation.encoders.text(document).digest for document in corpus]
+        known = generation.store.encodings(digests)
+    return np.array([vectors_of(known[digest])[0] for digest in digests], np.float32)
+
+
 def index(job):
-    """Rates are taken on a sample. The whole corpus then gets, in each peer, vectors that were made only once."""
+    """Rates are taken on a sample. The whole corpus is then built, untimed, from encodings that were made once."""
     import numpy as np
 
     corpus = documents(job["corpus"])
@@ -54,14 +83,13 @@ def index(job):
     if issubclass(SYSTEMS[job["system"]], Ours):
         figures = {"rate": rate(job, "a", some), "same tokens": rate(job, "b", some, windows=False)}
         system = fresh(job, "whole")
-        figures["whole"] = len(corpus) / seconds(system.build, corpus)
+        with encoded(job) as source:
+            system.build(corpus, spares=[source._live.current.store])
         system.index.sync()
         return figures | {"again": len(corpus) / seconds(system.index.add, corpus), "disk": system.disk()}
-    encode, texts = our_encoder(), list(map(whole_text, corpus))
+    encode = our_encoder()
     figures = {"rate": rate(job, "a", some), "lent rate": rate(job, "b", some, encode)}
-    if not (cache := Path(job["work"]) / "vectors.npy").exists():
-        np.save(cache, our_encoder("fp32" if job["judged"] else "auto")(texts))
-    vectors = dict(zip(texts, np.load(cache), strict=True))
+    vectors = dict(zip(map(whole_text, corpus), peer_vectors(job, corpus), strict=True))
     system = fresh(job, "whole")
     system.lend(lambda asked: np.array([vectors[text] if text in vectors else encode([text])[0] for text in asked]))
     system.build(corpus)
@@ -83,17 +111,16 @@ def timings(system, queries):
     some = queries[: len(times)]
     figures = {"p50": 1000 * statistics.median(times), "p95": 1000 * statistics.quantiles(times, n=20)[-1]}
     figures["batch"] = len(some) / seconds(system.search_many, some)
-    with ThreadPoolExecutor(THREADS) as pool, suppress(Exception):  # a system that is not thread-safe gets no figure
-        figures["concurrent"] = len(some) / seconds(lambda: list(pool.map(system.search, some)))
+    if system.thread_safe:
+        with ThreadPoolExecutor(THREADS) as pool:
+            figures["concurrent"] = len(some) / seconds(lambda: list(pool.map(system.search, some)))
     return figures
 
 
 def query(job):
     system, queries = opened(job), list(job["queries"].values())
     figures = {"rankings": dict(zip(job["queries"], system.search_many(queries), strict=True))} if job["judged"] else {}
-    for _ in range(
-        10 if isinstance(system, Ours) and system.url else 0
-    ):  # Java compiles a path after thousands of runs
+    for _ in range(10 * isinstance(system, OursOnServer)):  # Java compiles a path after thousands of runs
         system.search_many(queries)
     figures |= {**timings(system, queries), "memory": peak_mb()}
     if not isinstance(system, Ours):
