@@ -20,7 +20,8 @@ SCAN_UP_TO = 4000  # vectors that are scanned whole, in float16
 CODES_UP_TO = 300_000  # vectors whose 4-bit codes are scanned whole; more are split into lists
 SKETCH_WIDTH = 2048
 _PROBED = 0.12  # the share of the lists that a query reads
-_CHUNK = 8192
+_COPIES = np.arange(32, dtype=np.uint64)
+_CHUNK = 1 << 21  # numbers added at a time
 
 
 @contextmanager
@@ -44,12 +45,15 @@ def widen(vectors: Floats) -> Floats:
 
 
 def sketch(owners: Ints, sparse: Sparse, rows: int) -> Floats:
-    """Hashes each term to one signed column. Dot products of sketches estimate those of the sparse vectors."""
-    mixed = sparse.ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    """Hashes each term to several signed columns. Dot products of sketches estimate those of the sparse vectors.
+
+    With one column a term, a sketch is a few spikes, which 4-bit codes flatten.
+    """
+    mixed = (sparse.ids.astype(np.uint64)[:, None] * np.uint64(len(_COPIES)) + _COPIES) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
-    columns = (mixed >> np.uint64(40)).astype(np.int64) % SKETCH_WIDTH
-    signed = np.where(mixed >> np.uint64(63), -sparse.weights, sparse.weights)
-    sums = np.bincount(owners.astype(np.int64) * SKETCH_WIDTH + columns, signed, rows * SKETCH_WIDTH)
+    places = (owners.astype(np.int64) * SKETCH_WIDTH)[:, None] + (mixed >> np.uint64(40)).view(np.int64) % SKETCH_WIDTH
+    signed = np.where(mixed >> np.uint64(63), -sparse.weights[:, None], sparse.weights[:, None])
+    sums = np.bincount(places.ravel(), signed.ravel(), rows * SKETCH_WIDTH)
     return sums.astype(np.float32).reshape(rows, SKETCH_WIDTH)
 
 
@@ -74,8 +78,9 @@ class Nearest:
                 index.pq.cp.niter = 10
                 sample = np.random.default_rng(0).choice(count, max(2048, 40 * getattr(index, "nlist", 0)), False)
                 index.train(vectors(np.sort(sample)))
-            for start in range(0, count, _CHUNK):
-                index.add(vectors(np.arange(start, min(start + _CHUNK, count))))
+            step = _CHUNK // width
+            for start in range(0, count, step):
+                index.add(vectors(np.arange(start, min(start + step, count))))
         return cls(index)
 
     @classmethod
