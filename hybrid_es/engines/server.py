@@ -60,11 +60,14 @@ class ServerEngine(ServerWrites):
             raise EngineError(f"{shards['failed']} shards failed: {reason}", 503, kind)
         return reply
 
-    def _search(self, body: dict[str, Any], wanted: str, deadline: float | None, preference: str | None = None) -> Any:
+    def _search(
+        self, body: dict[str, Any], wanted: str | None, deadline: float | None, preference: str | None = None
+    ) -> Any:
+        """`wanted` trims the reply. Where it is mostly documents, trimming costs the server more than it saves."""
         body = {"track_total_hits": False, **body}
         target = path(
             self._alias, "_search", preference=preference, allow_partial_search_results=False,
-            filter_path=f"{_HEALTH},{wanted}",
+            filter_path=wanted and f"{_HEALTH},{wanted}",
         )  # fmt: skip
         for pause in (0.05, 0.25):  # a shard is briefly away when an alias swaps or a replica takes over
             try:
@@ -76,7 +79,7 @@ class ServerEngine(ServerWrites):
         return self._checked(self._server.request("POST", target, body, deadline=deadline))
 
     def _hits(
-        self, body: dict[str, Any], wanted: str, deadline: float | None, preference: str | None = None
+        self, body: dict[str, Any], wanted: str | None, deadline: float | None, preference: str | None = None
     ) -> list[Any]:
         return list(self._search(body, wanted, deadline, preference).get("hits", {}).get("hits", []))
 
@@ -94,7 +97,7 @@ class ServerEngine(ServerWrites):
 
     def _documents(self, query: Any, size: int, fields: Sequence[str] | None, deadline: float | None) -> list[Any]:
         source = False if fields is not None and not fields else {"includes": fields or [], "excludes": [RESERVED]}
-        return self._hits({"query": query, "size": size, "_source": source}, f"{_NAMES},hits.hits._source", deadline)
+        return self._hits({"query": query, "size": size, "_source": source}, None, deadline)
 
     # Searching
 
@@ -313,7 +316,7 @@ class ServerEngine(ServerWrites):
             "seq_no_primary_term": True,
         }
         records = []
-        for hit in self._hits(body, "hits.hits", None, self._shard(partition)):
+        for hit in self._hits(body, None, None, self._shard(partition)):
             key, document = self._key(hit), self._document(hit)
             stored = _stored(key, document.pop(RESERVED, None))
             records.append(Record(key, hit["_seq_no"], hit["_primary_term"], document, *stored))

@@ -134,7 +134,7 @@ class Segment:
     def windows(self, rows: Ints) -> tuple[Ints, Floats, Ints]:
         """Every window of these rows: its index in `rows`, its vector and its span."""
         places, owners = _spread(self._arrays["vectors_starts"], rows)
-        return owners, widen(self._arrays["vectors"][places]), self._arrays["spans"][places]
+        return owners, widen(self._arrays["vectors"].take(places, 0)), self._arrays["spans"].take(places, 0)
 
     def vocabulary(self) -> tuple[Ints, Ints]:
         """Term hashes, and how many rows hold each."""
