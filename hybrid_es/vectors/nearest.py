@@ -19,7 +19,7 @@ Mask = NDArray[np.bool_]
 SCAN_UP_TO = 4000  # vectors that are scanned whole, in float16
 CODES_UP_TO = 300_000  # vectors whose 4-bit codes are scanned whole; more are split into lists
 SKETCH_WIDTH = 2048
-_PROBED = 0.12  # the share of the lists that a query reads
+_PROBED = 0.15  # the share of the lists that a query reads
 _COPIES = np.arange(32, dtype=np.uint64)
 _CHUNK = 1 << 21  # numbers added at a time
 
@@ -71,12 +71,14 @@ class Nearest:
         elif count <= CODES_UP_TO or not lists:
             index = faiss.index_factory(width, f"PQ{width // 2}x4fs", faiss.METRIC_INNER_PRODUCT)
         else:
-            index = faiss.index_factory(width, f"IVF{math.isqrt(count)},PQ{width // 2}x4fs", faiss.METRIC_INNER_PRODUCT)
+            layout = f"IVF{3 * math.isqrt(count)},PQ{width // 2}x4fs"
+            index = faiss.index_factory(width, layout, faiss.METRIC_INNER_PRODUCT)
             index.cp.niter = 10
         with _one_thread():
             if not index.is_trained:
                 index.pq.cp.niter = 10
-                sample = np.random.default_rng(0).choice(count, max(2048, 40 * getattr(index, "nlist", 0)), False)
+                size = min(max(2048, 40 * getattr(index, "nlist", 0)), count)
+                sample = np.random.default_rng(0).choice(count, size, False)
                 index.train(vectors(np.sort(sample)))
             step = _CHUNK // width
             for start in range(0, count, step):

@@ -124,9 +124,9 @@ class Store:
             )
         if version != FORMAT:
             raise DamagedCacheError(f"{self._file} has no valid format version.")
-        connection.execute(
-            "PRAGMA synchronous = NORMAL"
-        )  # a power cut may lose the last writes; they are followed again
+        # A power cut may lose the last writes. They are followed again.
+        for setting in ("synchronous = NORMAL", "temp_store = MEMORY", "cache_size = -16384"):
+            connection.execute(f"PRAGMA {setting}")
         self._writes += 1
         return connection
 

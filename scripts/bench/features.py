@@ -5,6 +5,7 @@ python -m scripts.bench.features INDEX DATA_DIR QUERIES.jsonl [--url URL]
 
 import argparse
 import statistics
+import tempfile
 
 from hybrid_es import RRF, HybridIndex
 from scripts.bench.common import lines, median_ms, seconds, table
@@ -35,6 +36,10 @@ def main():
         medians = {feature: 1000 * statistics.median(taken) for feature, taken in times.items()}
         for top in (20, 100):
             medians[f"rerank {top}"] = median_ms(lambda query, top=top: index.search(query, rerank=top), queries[:5])
+        if given.url:
+            with tempfile.TemporaryDirectory() as folder:
+                ready = seconds(lambda: HybridIndex.open(given.name, given.url, folder).close())
+            print(f"A new replica of {len(index):,} documents was ready in {ready:.2f} s.\n")
     table(["", "median ms", "times RRF"], [[feature, ms, ms / medians["RRF"]] for feature, ms in medians.items()])
 
 
