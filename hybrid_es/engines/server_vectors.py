@@ -33,7 +33,7 @@ def vector_field(width: int, opensearch: bool) -> dict[str, Any]:
 
 def mapping(settings: Settings, opensearch: bool) -> dict[str, Any]:
     fields: dict[str, Any] = {"sparse": {"type": "rank_features"}} if is_served("sparse", settings) else {}
-    if settings.dense and is_served("dense", settings):
+    if settings.dense and settings.dense.width and is_served("dense", settings):
         fields["windows"] = {"type": "nested", "properties": {"vector": vector_field(settings.dense.width, opensearch)}}
     return fields
 
