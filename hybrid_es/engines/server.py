@@ -17,14 +17,14 @@ import xxhash
 from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import RESERVED, Document, make_key, split_key
 from hybrid_es.core.encoding import Floats, Ints, Sparse
-from hybrid_es.core.errors import AccessError, DeadlineError, EngineError, IndexNotFoundError, InputError, MovedError
+from hybrid_es.core.errors import AccessError, DeadlineError, EngineError, InputError, MovedError
 from hybrid_es.core.filters import Filter, all_of
 from hybrid_es.core.settings import Settings
 from hybrid_es.engines import server_dsl as dsl
 from hybrid_es.engines import server_vectors as vectors
 from hybrid_es.engines.base import Bm25Query, Partition, Record, Run, Summary, ranked, seq_range
 from hybrid_es.engines.server_writes import ServerWrites
-from hybrid_es.engines.transport import Transport, describe, lines, path
+from hybrid_es.engines.transport import Transport, describe, lines, path, steadily
 
 _PAGE = 10_000
 _CLAUSE_BUDGET = 800  # of the 1,024 that a server allows by default
@@ -69,14 +69,7 @@ class ServerEngine(ServerWrites):
             self._alias, "_search", preference=preference, allow_partial_search_results=False,
             filter_path=wanted and f"{_HEALTH},{wanted}",
         )  # fmt: skip
-        for pause in (0.05, 0.25):  # a shard is briefly away when an alias swaps or a replica takes over
-            try:
-                return self._checked(self._server.request("POST", target, body, deadline=deadline))
-            except (EngineError, IndexNotFoundError) as error:
-                if getattr(error, "status", 404) not in (404, 500, 503):
-                    raise
-                time.sleep(pause)
-        return self._checked(self._server.request("POST", target, body, deadline=deadline))
+        return steadily(lambda: self._checked(self._server.request("POST", target, body, deadline=deadline)))
 
     def _hits(
         self, body: dict[str, Any], wanted: str | None, deadline: float | None, preference: str | None = None
@@ -245,7 +238,7 @@ class ServerEngine(ServerWrites):
 
     def refresh(self, *, required: bool = False) -> None:
         with suppress(*([] if required else [AccessError])):
-            self._checked(self._server.request("POST", path(self._alias, "_refresh")))
+            steadily(lambda: self._checked(self._server.request("POST", path(self._alias, "_refresh"))))
 
     def _partitions(self, patient: bool = False) -> list[Partition]:
         wanted = ",".join(f"*.settings.index.{key}" for key in ("uuid", "number_of_shards", "disable_sequence_numbers"))
@@ -274,14 +267,19 @@ class ServerEngine(ServerWrites):
         for at in partitions:
             search = {**newest, "query": self._query(None, at=at), "track_total_hits": True, "aggs": _SUM}
             body += lines({"preference": self._shard(at), "request_cache": True}, search)
-        summaries = []
-        for reply in self._server.request("POST", path(self._alias, "_msearch"), body)["responses"] if body else []:
-            if "error" in reply:
-                raise self._server.failure(reply["status"], reply["error"])
-            [hit] = self._checked(reply)["hits"]["hits"] or [{"_seq_no": 0, "_primary_term": 0}]
-            total = reply.get("aggregations", {}).get("sum", {}).get("value", 0)
-            summaries.append(Summary(reply["hits"]["total"]["value"], total, hit["_seq_no"], hit["_primary_term"]))
-        return summaries
+
+        def ask() -> list[Summary]:
+            replies = self._server.request("POST", path(self._alias, "_msearch"), body)["responses"]
+            return list(map(self._summary, replies))
+
+        return steadily(ask) if body else []
+
+    def _summary(self, reply: dict[str, Any]) -> Summary:
+        if "error" in reply:
+            raise self._server.failure(reply["status"], reply["error"])
+        [hit] = self._checked(reply)["hits"]["hits"] or [{"_seq_no": 0, "_primary_term": 0}]
+        total = reply.get("aggregations", {}).get("sum", {}).get("value", 0)
+        return Summary(reply["hits"]["total"]["value"], total, hit["_seq_no"], hit["_primary_term"])
 
     def _aggregate(self, at: Partition, filter: Filter | None, aggregation: Any, deadline: float | None) -> list[Any]:
         body = {"query": self._query(filter, at=at), "size": 0, "aggs": {"result": aggregation}}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import orjson
@@ -14,7 +15,7 @@ from hybrid_es.core.errors import EngineError, HybridError, MovedError
 from hybrid_es.core.settings import Settings
 from hybrid_es.engines import server_vectors, transport
 from hybrid_es.engines.base import NOT_YOURS, Guard, Item, Record
-from hybrid_es.engines.transport import TRANSIENT, Transport, backoff, describe, lines, path
+from hybrid_es.engines.transport import TRANSIENT, Transport, backoff, describe, lines, path, steadily
 
 log = logging.getLogger(__name__)
 _Lines = Callable[[str, dict[str, Any]], bytes | None]
@@ -63,7 +64,8 @@ class ServerWrites:
         fields = ",".join(f"items.*.{name}" for name in ("_index", "_seq_no", "status", "error"))
         target = path(self._alias, "_bulk", refresh=True, require_alias=True, filter_path=fields)
         for _ in backoff(transport.PATIENCE):
-            sent = {key: text for key, asked in self._conditions(keys, guard).items() if (text := render(key, asked))}
+            conditions = steadily(partial(self._conditions, keys, guard))
+            sent = {key: text for key, asked in conditions.items() if (text := render(key, asked))}
             for key in set(keys) - set(sent):
                 replies.pop(key, None)
             items = self._server.persist("POST", target, b"".join(sent.values()))["items"] if sent else []

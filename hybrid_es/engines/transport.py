@@ -9,14 +9,16 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import elastic_transport
 import orjson
 
 from hybrid_es.core.errors import AccessError, DeadlineError, EngineError, HybridError, IndexNotFoundError, InputError
+
+T = TypeVar("T")
 
 TIMEOUT = 60.0
 PATIENCE = 120.0  # how long a write waits for a server that is busy, restarting or blocked
@@ -32,6 +34,18 @@ def backoff(patience: float) -> Iterator[None]:
         time.sleep(pause)
         pause = min(2 * pause, 2.0)
         yield
+
+
+def steadily(ask: Callable[[], T]) -> T:
+    """A shard is briefly away when an alias swaps or a replica takes over."""
+    for pause in (0.05, 0.25):
+        try:
+            return ask()
+        except (EngineError, IndexNotFoundError) as error:
+            if getattr(error, "status", 404) not in (404, 500, 503):
+                raise
+            time.sleep(pause)
+    return ask()
 
 
 def path(*parts: str, **params: object) -> str:

@@ -113,6 +113,19 @@ def test_a_write_outlasts_an_outage_of_every_route(create, proxy):
     assert (index.add(PETS).added, refusals) == (4, [])
 
 
+def test_a_shard_that_is_briefly_away_fails_nothing(create, proxy):
+    index, (_, away) = create(proxy.url, PETS, follow=False), refusal(503, "no_shard_available_action_exception")
+    replies = {"_msearch": {"responses": [away]}, "_refresh": {"_shards": {"failed": 1}}, "_mget": {"docs": [away]}}
+
+    def once_each(request, forward):
+        return next(((200, replies.pop(route)) for route in list(replies) if route in request.path), None)
+
+    proxy.rule = once_each
+    assert index.scoped({"term": {"tenant": "a"}}).delete(["cat"]) == 0
+    index.sync()
+    assert (replies, index.behind) == ({}, None)
+
+
 def test_an_item_that_the_server_rejects_is_reported_by_id(create, server_url):
     index = create(server_url, PETS)
     with pytest.raises(AddError, match=r"'bad'.*year") as raised:
