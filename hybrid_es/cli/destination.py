@@ -81,7 +81,7 @@ def _sample(documents: Iterator[Document]) -> tuple[list[Document], bool]:
 
 def _check_fields(settings: Settings, sample: list[Document], whole: bool) -> None:
     """Fields cannot change without a reindex, so a slip is caught before the index is made."""
-    wanted = list(dict.fromkeys([*settings.boosts, *settings.embedded_fields]))
+    wanted = settings.read_fields
     absent = [field for field in wanted if not any(values_at(document, field) for document in sample)]
     others = list(dict.fromkeys(name for document in sample for name in document if name not in wanted))
     for field in absent:

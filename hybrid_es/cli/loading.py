@@ -156,7 +156,7 @@ def index(
         known = handle.settings if handle else destination.planned(Settings(), settings)
         reader = Reader(
             id_field=known.id_field if known.id_field != "id" else settings.get("id_field"),
-            text_fields=list(dict.fromkeys([*known.boosts, *known.embedded_fields])),
+            text_fields=known.read_fields,
             **reading,
         )
         path = _rejects_path(name, rejects_file, sources)

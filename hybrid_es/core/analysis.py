@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 import tantivy
 
@@ -20,6 +20,7 @@ STEMMED = (
 CJK = ("chinese", "cjk", "japanese", "korean")
 LANGUAGES = (*STEMMED, *CJK, "standard")
 _NO_STOP_LIST = ("arabic", "greek", "romanian", "turkish")
+_LONGEST = 256
 _IDEOGRAPH = r"[\p{Han}\p{Hiragana}]"
 _LETTER = rf"[\w--{_IDEOGRAPH}]"
 _WORD = rf"{_IDEOGRAPH}|(?:\d+[.,])+\d{_LETTER}*|{_LETTER}+"
@@ -41,7 +42,7 @@ class Analyzer:
     def __init__(self, language: str) -> None:
         self._cjk = language in CJK
         tokenizer = tantivy.Tokenizer.regex(r"\w+" if self._cjk else _WORD)
-        builder = tantivy.TextAnalyzerBuilder(tokenizer).filter(tantivy.Filter.remove_long(256))
+        builder = tantivy.TextAnalyzerBuilder(tokenizer).filter(tantivy.Filter.remove_long(_LONGEST))
         builder = builder.filter(tantivy.Filter.lowercase())
         if language == "english":  # what a possessive leaves behind
             builder = builder.filter(tantivy.Filter.custom_stopword(["s"]))
@@ -50,6 +51,7 @@ class Analyzer:
                 builder = builder.filter(tantivy.Filter.stopword(language))
             builder = builder.filter(tantivy.Filter.stemmer(language))
         self.native = builder.build()
+        self._word_terms = lru_cache(1 << 15)(self.native.analyze)
 
     def prepare(self, text: str) -> str:
         """What `native` must be given: tantivy has no bigram filter for scripts without spaces."""
@@ -65,9 +67,8 @@ class Analyzer:
         """The first word of the text for each term whose id is wanted."""
         if not wanted:
             return
-        words = list(dict.fromkeys(re.findall(r"\w+", self.prepare(text))))
-        for word in words:
-            if len(terms := self.native.analyze(word)) == 1 and id(terms[0]) in wanted:
+        for word in dict.fromkeys(re.findall(r"\w+", self.prepare(text))):
+            if len(word) < _LONGEST and len(terms := self._word_terms(word)) == 1 and id(terms[0]) in wanted:
                 yield word, id(terms[0])
 
     def spans(self, text: str) -> list[tuple[str, int, int]]:

@@ -109,6 +109,11 @@ class Settings:
         return tuple(self.embed_fields or self.boosts)
 
     @cached_property
+    def read_fields(self) -> list[str]:
+        """The fields that some leg reads."""
+        return list(dict.fromkeys([*self.boosts, *self.embedded_fields]))
+
+    @cached_property
     def legs(self) -> tuple[str, ...]:
         return ("bm25", *(["dense"] if self.dense else []), *(["sparse"] if self.sparse else []))
 

@@ -38,7 +38,7 @@ def check_copyable(index: HybridIndex, *collections: Collection | None) -> None:
 
 def documents(index: HybridIndex, only: Container[str] | None = None) -> Iterator[Document]:
     """The documents to copy. Those with no text at all can be found by no leg, and are left out."""
-    fields = [*index.settings.boosts, *index.settings.embedded_fields]
+    fields = index.settings.read_fields
     for id, document in index.export():
         if (only is None or id in only) and any(values_at(document, field) for field in fields):
             yield {**document, _ID: id}

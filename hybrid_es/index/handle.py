@@ -129,9 +129,7 @@ class HybridIndex:
         If any fail, the rest are stored, and then `AddError` is raised.
         """
         if is_frame(documents):
-            settings = self.settings
-            texts = [*settings.boosts, *settings.embedded_fields]
-            documents = read_frame(documents, id_field=settings.id_field, text_fields=texts)
+            documents = read_frame(documents, id_field=self.settings.id_field, text_fields=self.settings.read_fields)
         if isinstance(documents, Mapping | str | bytes) or not isinstance(documents, Iterable):
             raise InputError("add takes a list or other iterable of documents. For one, pass [document].")
         return Load(self._live, self._write_scope(), progress).run(documents)

@@ -41,9 +41,7 @@ def _highlights(retrieval: Retrieval, document: Document) -> dict[str, list[str]
     settings = retrieval.settings
     analyse = analyzer(settings.language)
     terms = set(analyse.terms(retrieval.query))
-    marked = {
-        f: highlight(field_text(document, f), terms, analyse) for f in (*settings.boosts, *settings.embedded_fields)
-    }
+    marked = {field: highlight(field_text(document, field), terms, analyse) for field in settings.read_fields}
     return {field: fragments for field, fragments in marked.items() if fragments}
 
 

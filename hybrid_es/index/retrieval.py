@@ -136,7 +136,7 @@ class Retrieval:
         reads_text = text or request.highlight or request.passages
         fields = request.fields
         if fields is not None and reads_text:
-            fields = [*fields, *self.settings.boosts, *self.settings.embedded_fields]
+            fields = [*fields, *self.settings.read_fields]
         batch = count
         while len(found) < count and (some := list(islice(remaining, batch))):
             unknown = [key for key in some if key not in self._documents]

@@ -86,7 +86,7 @@ def _normalise(document: Mapping[str, Any], settings: Settings, scope: WriteScop
     if source.count(b"{") + source.count(b"[") > MAX_NESTING:
         for _ in leaves(plain):
             pass
-    fields = [*settings.boosts, *settings.embedded_fields]
+    fields = settings.read_fields
     if not any(values_at(plain, field) for field in fields):
         raise InputError(f"it has none of the text fields {', '.join(settings.boosts)}; it has: {_fields_of(plain)}")
     if scope is not None:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -63,7 +62,7 @@ async def list_indexes(request: Request) -> Response:
             "name": name,
             "legs": index.settings.legs,
             "id_field": index.settings.id_field,
-            "text_fields": list(dict.fromkeys([*index.settings.boosts, *index.settings.embedded_fields])),
+            "text_fields": index.settings.read_fields,
             "recipe": index.recipe.to_dict(),
         }
         for name, index in gate.visible(gate.grant(request)).items()
@@ -82,11 +81,6 @@ def metrics(request: Request) -> Response:
 
 async def _refused(request: Request, error: HTTPException) -> Response:
     return problem(error.status_code, error.detail, error.headers)
-
-
-async def _invalid(request: Request, error: RequestValidationError) -> Response:
-    causes = (f"{'.'.join(map(str, e['loc'][1:])) or 'The body':.80}: {e['msg']}." for e in error.errors()[:3])
-    return problem(400, " ".join(causes))
 
 
 async def _failed(request: Request, error: Exception) -> Response:
@@ -117,7 +111,7 @@ def create_app(indexes: Iterable[HybridIndex], keys: Keys, limits: Limits) -> Fa
         redirect_slashes=False,
         lifespan=lifespan,
         responses=errors,
-        exception_handlers={HTTPException: _refused, RequestValidationError: _invalid, Exception: _failed},
+        exception_handlers={HTTPException: _refused, Exception: _failed},
     )
     app.state.gate = gate
     for router in (reading, writing, keyed, public):

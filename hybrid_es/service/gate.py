@@ -6,14 +6,15 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_type_hints
 
 import orjson
 from fastapi.routing import APIRoute
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -124,27 +125,24 @@ def parse(body: bytes) -> Any:
     raise HTTPException(400, f"The body is nested more than {MAX_NESTING} deep.")
 
 
-class _ReadRequest(Request):
-    """Hands FastAPI a body that is within the limits, as JSON whatever its label: `curl -d` calls it a form."""
-
-    def __init__(self, request: Request, body: bytes) -> None:
-        super().__init__({**request.scope, "headers": [(b"content-type", b"application/json")]})
-        self._bytes, self._value = body, parse(body)
-
-    async def body(self) -> bytes:
-        return self._bytes
-
-    async def json(self) -> Any:
-        return self._value
+def _validate(model: type[BaseModel], value: Any) -> BaseModel:
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        causes = (f"{'.'.join(map(str, e['loc'])) or 'The body':.80}: {e['msg']}." for e in error.errors()[:3])
+        raise HTTPException(400, " ".join(causes)) from None
 
 
 class Reading(APIRoute):
-    """A route on one index. Its endpoint finds its `Call` in `request.state.call`, and has no other way to an index."""
+    """A route on one index. Its endpoint finds its `Call` in `request.state.call`, and has no other way to an index.
+
+    The body is read here, within the limits, and as JSON whatever its label: `curl -d` calls it a form.
+    """
 
     writes: ClassVar[bool] = False
 
     def get_route_handler(self) -> Callable[[Request], Any]:
-        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+        model = get_type_hints(self.endpoint).get("body")
 
         async def admit(request: Request) -> Response:
             gate: Gate = request.app.state.gate
@@ -155,10 +153,12 @@ class Reading(APIRoute):
                 raise HTTPException(403, f"{reason} read-only.")
             with gate.slot(self.writes):
                 request.state.call = Call(gate, grant, index, self.name)
-                if request.method == "POST":
+                arguments = {**request.path_params, "request": request}
+                if model:
                     most = gate.limits.upload_bytes if self.writes else MAX_REQUEST_BYTES
-                    request = _ReadRequest(request, await _read(request, most, gate.limits.body_seconds))
-                return await handle(request)
+                    arguments["body"] = _validate(model, parse(await _read(request, most, gate.limits.body_seconds)))
+                response: Response = await self.endpoint(**arguments)
+                return response
 
         return admit
 
