@@ -36,7 +36,7 @@ def download(kind: str, name: str, revision: str | None) -> tuple[Path, str | No
         if not any(folder.rglob("*.safetensors")):
             folder = Path(snapshot_download(repository, revision=revision, ignore_patterns=_NOT_NEEDED))
     except Exception as error:
-        if isinstance(error, errors.GatedRepoError) or re.search(r"\b403\b", str(error)):
+        if isinstance(error, errors.GatedRepoError) or re.search(r"\b403\b", f"{error} {error.__cause__}"):
             raise ModelError(
                 f'Access to the model "{name}" was refused. Check its name. If it is gated, accept its terms at '
                 f"https://huggingface.co/{repository}, then run `hf auth login` or set HF_TOKEN."
@@ -91,7 +91,9 @@ class Original:
         """A row for each text, or for each pair of texts. sentence-transformers batches them by length."""
         options = {"batch_size": 128 if self.on_gpu and self.kind != "sparse" else 16, "show_progress_bar": False}
         if self.kind == "cross":
-            scores = self.model.predict(list(map(tuple, texts)), activation_fn=lambda logits: logits, **options)
+            from torch.nn import Identity
+
+            scores = self.model.predict(list(map(tuple, texts)), activation_fn=Identity(), **options)
             return np.asarray(scores, np.float32).reshape(len(texts), -1)
         encode = self.model.encode_query if query else self.model.encode_document
         rows = encode(list(texts), prompt=self.prefixes[not query], convert_to_tensor=True, **options)

@@ -76,8 +76,9 @@ def test_fusions_agree_with_ranx_on_random_runs(monkeypatch):
 def test_reranking_blends_or_takes_over():
     fused, judged = {"a": 4, "b": 3, "c": 2, "d": 1}, {"a": 0.0, "b": -5.0, "c": 9.0}
     assert list(ranked(reorder(fused, judged, blend=False))) == ["c", "a", "b", "d"]
-    assert list(ranked(reorder(fused, judged, blend=True))) == ["a", "c", "b", "d"]
-    assert reorder(fused, judged, blend=True)["c"] == pytest.approx(1 / 13 + (1 / 11 - 1 / 13) / 2)
+    assert list(ranked(reorder(fused, judged | {"a": 4.0}, blend=True))) == ["a", "c", "b", "d"]
+    assert list(ranked(reorder(fused, {"a": 0.0, "b": 1.0}, blend=True))) == ["b", "a", "c", "d"]
+    assert reorder(fused, judged, blend=True)["c"] == pytest.approx(1 / 13 + (1 / 11 - 1 / 30) / 2)
     assert list(ranked(reorder(fused, dict.fromkeys("abc", 1.0), blend=True))) == ["a", "b", "c", "d"]
 
 

@@ -24,8 +24,8 @@ def chromium():
 def visit(chromium, serve):
     """Opens the page. A script error, a breach of its policy or a request to another site fails the test."""
     page, faults = chromium.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog))
     page.on("console", lambda message: re.search("status of 40[01]", message.text) or faults.append(message.text))
 
     def visit(*indexes, keys=None):
