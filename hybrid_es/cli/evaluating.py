@@ -243,7 +243,7 @@ def tune(name: str, as_json: bool, runtime: str, place: Place, save: bool, measu
 def compare(name: str, as_json: bool, runtime: str, place: Place, on_server: bool, **given: Any) -> None:
     """Try models on a copy of the index NAME: relevance, speed and size.
 
-    DATA is as for evaluate. The others are tested against the first model.
+    DATA is as for evaluate. The others are tested against the first model: the index's own, unless it is listed.
     """
     from hybrid_es import evaluation
 

@@ -101,8 +101,9 @@ def compare(
 ) -> Comparison:
     """Indexes a scratch copy with each model, and scores it alone and with BM25, against the first model's hybrid.
 
-    `index` is only read. The copies are embedded, unless a server is given. `documents` limits them to the judged
-    documents and a random sample of the rest, which raises every score.
+    The index's own dense model comes first, unless it is listed. `index` is only read. The copies are embedded, unless
+    a server is given. `documents` limits them to the judged documents and a random sample of the rest, which raises
+    every score.
     """
     if isinstance(dense, str) or isinstance(sparse, str) or not (dense or sparse):
         raise InputError("compare needs a list of dense models, of sparse models, or of both.")
@@ -112,6 +113,9 @@ def compare(
     models = list(dict.fromkeys([*(("dense", str(m)) for m in dense), *(("sparse", str(m)) for m in sparse)]))
     # All are loaded first, so that a wrong name costs no waiting, and held, so that each copy finds its own ready.
     loaded = [suite.load(leg, name, runtime) for leg, name in models]
+    own = index.settings.dense
+    if own and not own.custom and all(model.ref.fingerprint != own.fingerprint for model in loaded):
+        models, loaded = [("dense", own.name), *models], [suite.load("dense", own.name, runtime), *loaded]
     only = None if documents is None else _sample(index, collection, documents)
     runs: dict[str, Run] = {}
     latency: dict[str, Latency] = {}

@@ -162,7 +162,7 @@ def test_a_scratch_copy_is_removed_after_an_interruption(create, server_url, pro
 
 
 def test_compare_shows_relevance_speed_and_size(on_shop, beir, result, sparse_model, tmp_path, no_scratch_left):
-    models = "--dense", DENSE, "--dense", E5, "--sparse", sparse_model
+    models = "--dense", E5, "--sparse", sparse_model
     printed = json.loads(on_shop("compare", beir(), *models, "--json", "--report", tmp_path / "report.html").stdout)
     for system, same in {"bm25": "bm25", "all-MiniLM-L6-v2": "dense", "bm25+all-MiniLM-L6-v2": "hybrid"}.items():
         assert printed["systems"][system]["nDCG@10"] == result.means[same]["nDCG@10"]
@@ -176,6 +176,7 @@ def test_compare_shows_relevance_speed_and_size(on_shop, beir, result, sparse_mo
 def test_compare_on_a_sample_keeps_the_judged_documents(shop, tmp_path, no_scratch_left):
     collection = Collection({"q": "bark"}, {"q": {"oak": 1, "dog": 1}})
     comparison = compare(shop, collection, dense=[DENSE], documents=3)
+    assert list(comparison.costs) == ["all-MiniLM-L6-v2"]
     assert comparison.documents == 3 < len(DOCUMENTS)
     assert comparison.to_frame().loc["all-MiniLM-L6-v2", "R@100"] == 1
     with pytest.raises(ModelError):
