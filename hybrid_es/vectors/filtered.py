@@ -128,7 +128,7 @@ class Filtered:
             keep = self._matches(rows)[rows]
             if keep.sum() >= size or len(rows) < wanted:
                 return rows[keep], scores[keep]
-            wanted = int(wanted * min(8, _SPARE * size / max(keep.sum(), 1)))
+            wanted = int(wanted * min(8, _SPARE * size / max(int(keep.sum()), 1)))
         with self._lock:
             if self._listed is None:
                 self._listed = self._list(seen)
