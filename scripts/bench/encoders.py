@@ -7,6 +7,8 @@ On a machine with a GPU, both sides use it.
 
 import argparse
 import tempfile
+from functools import partial
+from statistics import median
 
 from sentence_transformers import CrossEncoder, SentenceTransformer, SparseEncoder
 
@@ -20,27 +22,38 @@ def rate(label, count, ours, theirs):
     return [f"{label}/s", count / ours, count / theirs, theirs / ours]
 
 
-def indexing(name, some, queries, folder):
+def in_turns(works, items, block):
+    """Each work's times, block by block. Taking turns spreads the machine's drift over all of them."""
+    blocks = (items[start : start + block] for start in range(0, len(items), block))
+    return list(zip(*([work(some) for work in works] for some in blocks), strict=True))
+
+
+def total_seconds(works, items, block):
+    return map(sum, in_turns([partial(seconds, work) for work in works], items, block))
+
+
+def indexing(name, some, queries, folder, block):
     model, loaded = SentenceTransformer(name), models.DenseModel.load(name)
     model.encode(queries[:40])
     loaded.documents([(query, 0) for query in queries], False)
-    theirs = seconds(model.encode, list(map(whole_text, some)))
-    for windows in (False, True):
-        with HybridIndex.create(f"windows-{windows}".lower(), data_dir=folder, dense=name, windows=windows) as index:
-            label = f"whole indexing, {'with windows' if windows else 'same tokens'}, documents"
-            yield rate(label, len(some), seconds(index.add, some), theirs)
-            if windows:
-                index.search_many(queries)
-                ours, alone = median_ms(index.search, queries), median_ms(model.encode, queries)
-                yield ["whole hybrid query, against encoding it, ms", ours, alone, alone / ours]
+    with (
+        HybridIndex.create("starts", data_dir=folder, dense=name, windows=False) as starts,
+        HybridIndex.create("windows", data_dir=folder, dense=name) as index,
+    ):
+        works = [starts.add, index.add, lambda some: model.encode(list(map(whole_text, some)))]
+        same, windowed, theirs = total_seconds(works, some, block)
+        yield rate("whole indexing, same tokens, documents", len(some), same, theirs)
+        yield rate("whole indexing, with windows, documents", len(some), windowed, theirs)
+        index.search_many(queries)
+        ours, alone = map(median, in_turns([partial(median_ms, f) for f in (index.search, model.encode)], queries, 30))
+        yield ["whole hybrid query, against encoding it, ms", ours, alone, alone / ours]
 
 
-def sparse(name, some):
+def sparse(name, some, block):
     texts, ours, theirs = list(map(whole_text, some)), models.SparseModel.load(name), SparseEncoder(name)
-    theirs.encode_document(texts[:8])
-    ours.documents([(text, 0) for text in texts[:64]], False)
-    taken = seconds(ours.documents, [(text, 0) for text in texts], False)
-    return rate("SPLADE, documents", len(texts), taken, seconds(theirs.encode_document, texts))
+    works = [lambda texts: ours.documents([(text, 0) for text in texts], False), theirs.encode_document]
+    in_turns(works, texts[:32], 32)
+    return rate("SPLADE, documents", len(texts), *total_seconds(works, texts, block))
 
 
 def reranking(name, index, queries, judgments):
@@ -67,14 +80,15 @@ def main():
     parser.add_argument("--reranker", default=DEFAULT_RERANKER)
     parser.add_argument("--sparse", help="a SPLADE model")
     parser.add_argument("--words", type=int, default=10**9, help="index a sample of this size, not the whole corpus")
+    parser.add_argument("--block", type=int, default=400, help="documents that each side takes in its turn")
     parser.add_argument("--reranked", type=int, default=40, help="queries whose top 20 are reranked")
     given = parser.parse_args()
     some, (queries, judgments) = sample(documents(f"{given.folder}/corpus.jsonl"), given.words), judged(given.folder)
     with tempfile.TemporaryDirectory() as folder:
-        rows = list(indexing(given.dense, some, list(queries.values()), folder))
-        with HybridIndex.open("windows-true", data_dir=folder) as index:
+        rows = list(indexing(given.dense, some, list(queries.values()), folder, given.block))
+        with HybridIndex.open("windows", data_dir=folder) as index:
             rows += reranking(given.reranker, index, dict(list(queries.items())[: given.reranked]), judgments)
-    rows += [sparse(given.sparse, some[:300])] if given.sparse else []
+    rows += [sparse(given.sparse, some[: 2 * given.block], given.block // 2)] if given.sparse else []
     table(["", "hybrid_es", "sentence-transformers", "ratio"], rows)
 
 
