@@ -80,6 +80,7 @@ def _write_graphs(transformer: Any, head: str, limit: int, out: Path) -> None:
     first = 0 if config.model_type in ("bert", "distilbert") else config.pad_token_id + 1
     positions = weights["embeddings.position_embeddings.weight"][first:]
     types = weights.get("embeddings.token_type_embeddings.weight", np.zeros_like(positions[:1]))
+    (out / "saturation.onnx").write_bytes(graph.saturation_probe())
     np.save(out / "words.npy", words)
     np.save(out / "positions.npy", positions + types[0])
     np.save(out / "second_text.npy", types[-1] - types[0])

@@ -61,6 +61,12 @@ def write(model: Architecture, levels: int | None) -> bytes:
     return _Writer(model, levels).finish()
 
 
+def saturation_probe() -> bytes:
+    """Means of a row, by the largest 8-bit weights. A CPU that saturates gives about a half for a row of ones."""
+    writer = _Writer(Architecture("", 0, 0, 0, "", {}), 127)
+    return writer.graph(writer.linear("x", np.full((64, 64), 1 / 64, np.float32), np.zeros(64, np.float32)), 64)
+
+
 class _Writer:
     def __init__(self, model: Architecture, levels: int | None) -> None:
         self.model, self.levels = model, levels
@@ -155,9 +161,11 @@ class _Writer:
             pooler, classifier = self.present(_CLASSIFIERS)
             x = self.op("Tanh", self.linear(x, *self.pair(pooler), exact=True))
             x = self.linear(x, *self.pair(classifier), exact=True)
-        width = len(self.pair("embeddings.LayerNorm")[0])
+        return self.graph(x, len(self.pair("embeddings.LayerNorm")[0]))
+
+    def graph(self, output: str, width: int) -> bytes:
         inputs = [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["tokens", width])]
-        outputs = [helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, None)]
+        outputs = [helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None)]
         graph = helper.make_graph(self.nodes, "encoder", inputs, outputs, self.constants)
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid(_CONTRIB, 1)]
         return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString())

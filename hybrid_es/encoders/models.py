@@ -19,7 +19,7 @@ from hybrid_es.core.errors import InputError, ModelError
 from hybrid_es.core.process import on_every_core
 from hybrid_es.core.settings import ModelRef
 from hybrid_es.encoders.cache import Export
-from hybrid_es.encoders.runtime import GRAPHS, Child, Graph, probes
+from hybrid_es.encoders.runtime import GRAPHS, Child, Graph, probes, saturates
 from hybrid_es.encoders.windows import Window, cut
 
 log = logging.getLogger(__name__)
@@ -87,6 +87,8 @@ class Model(ABC):
                 return "gpu"
             self._child.close()
         for name in RUNTIMES[runtime] if export.has("words.npy") else ():
+            if name == "int8" and saturates(export.file("saturation.onnx")):
+                continue
             for file in ("words.npy", "positions.npy", "second_text.npy", f"{name}.onnx"):
                 export.file(file)
             self._graph = Graph(export.folder, name)

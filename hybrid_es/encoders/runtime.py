@@ -35,17 +35,25 @@ def probes(kind: str, query: bool) -> list[Any]:
     return [[_QUERIES[0], text] for text in texts] if kind == "cross" else texts
 
 
-class Graph:
+def _session(file: Path) -> Any:
     """Runs on the caller's thread alone: texts run side by side instead, and there is no pool to lose in a fork."""
+    import onnxruntime
 
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # it would keep a plan for each length of text
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(str(file), options, ["CPUExecutionProvider"])
+
+
+def saturates(probe: Path) -> bool:
+    """Whether this CPU clips sums of 8-bit products. A model that it clips may still pass its check on a few texts."""
+    return bool(_session(probe).run(None, {"x": np.ones((16, 64), np.float32)})[0].min() < 0.99)
+
+
+class Graph:
     def __init__(self, folder: Path, name: str) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.enable_mem_pattern = False  # it would keep a plan for each length of text
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(str(folder / f"{name}.onnx"), options, ["CPUExecutionProvider"])
+        self._session = _session(folder / f"{name}.onnx")
         self._words, self._positions, self._second_text = (
             np.asarray(np.load(folder / f"{table}.npy", mmap_mode="r"))
             for table in ("words", "positions", "second_text")

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from hybrid_es import HybridIndex, ModelError
 from hybrid_es.core.settings import DEFAULT_RERANKER
 from hybrid_es.encoders import models, runtime
+from hybrid_es.encoders.graph import saturation_probe
 from hybrid_es.encoders.models import CrossEncoder, DenseModel, SparseModel
 from hybrid_es.encoders.windows import cut
 from tests.support import DENSE, E5, PETS, ids, run_python
@@ -93,6 +94,17 @@ def test_an_export_that_fails_its_check_gives_way_to_the_original(dense_model, m
     for a, b in zip(ours, theirs, strict=True):
         assert a.spans.tolist() == b.spans.tolist()
         assert (a.vectors * b.vectors).sum(axis=1).min() > 0.98
+
+
+def test_a_cpu_that_saturates_gets_seven_bits(dense_model, monkeypatch, tmp_path):
+    (probe := tmp_path / "probe.onnx").write_bytes(saturation_probe())
+    mean = runtime._session(probe).run(None, {"x": np.ones((16, 64), np.float32)})[0].mean()
+    clipped = 32767 / (2 * 255 * 127)  # two products are summed in 16 bits
+    assert mean == pytest.approx(clipped if runtime.saturates(probe) else 1, abs=1e-3)
+    monkeypatch.setattr(models, "_loaded", {})
+    monkeypatch.setattr(models, "saturates", lambda probe: True)
+    model = DenseModel.load(DENSE, runtime="int8")
+    assert (model.runtime, model.ref) == ("int7", dense_model.ref)
 
 
 def test_a_vector_does_not_depend_on_its_neighbours(dense_model):
