@@ -1,15 +1,19 @@
 """The docs' examples run, and their links lead somewhere.
 
 Each page's `python` blocks run in order in one process, with `url` set. Its `sh` blocks run in one shell.
+`bash` blocks need more than a shell: those that start the service have a test here, and the others are not run.
 """
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from scripts.service_process import serving
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -47,6 +51,20 @@ def test_python_examples_run(page, run, server_url):
 @having("sh")
 def test_shell_examples_run(page, run):
     run("bash", "-euo", "pipefail", "-c", blocks(page, "sh"))
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/service.md"])
+def test_service_examples_run(page, run, server_url, http, tmp_path):
+    http("PUT", "/products/_doc/1?refresh=true", {"name": "Kettle", "description": "Boils water"})
+    run("bash", "-c", """echo '{"id": "cat", "text": "A cat purrs."}' | hybrid-es index papers -""")
+    script = blocks(ROOT / page, "bash").replace("http://localhost:9200", server_url)
+    commands = [shlex.split(line, comments=True) for line in re.findall(r"^(?:hybrid-es|curl) .*", script, re.M)]
+    start = [command[1] for command in commands].index("serve")
+    for command in commands[:start]:
+        run(*command)
+    with serving(*commands[start][2:], env={**os.environ, "XDG_DATA_HOME": str(tmp_path / "data")}) as (_, port):
+        for command in commands[start + 1 :]:
+            run(*(word.replace("localhost:8000", f"127.0.0.1:{port}") for word in command), "--fail-with-body")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
