@@ -5,7 +5,6 @@ It reads a JSON line for each request. It answers with a JSON line, followed by 
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 import sys
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 
 from hybrid_es.core.errors import HybridError
 from hybrid_es.encoders.original import Original
@@ -25,7 +25,7 @@ def main() -> None:
     os.dup2(2, 1)  # libraries print
     original = None
     for line in sys.stdin.buffer:
-        request = json.loads(line)
+        request = orjson.loads(line)
         rows: Any = np.empty(0)
         try:
             original = original or Original(kind, name, revision or None, "cpu" if "export" in request else None)
@@ -33,14 +33,16 @@ def main() -> None:
                 from hybrid_es.encoders.export import export
 
                 export(original, Path(request["export"]))
-            elif request["texts"]:
-                rows = original.run(request["texts"], request["query"])
-            reply: dict[str, Any] = {"shape": rows.shape, "gpu": original.on_gpu}
+            elif "gpu" in request:
+                rows = np.array([original.on_gpu])
+            else:
+                rows = original.run_tokens(**request) if "tokens" in request else original.run(**request)
+            reply: dict[str, Any] = {"shape": rows.shape}
         except HybridError as error:
             reply = {"error": str(error)}
         except Exception as error:
             reply = {"error": f'The model "{name}" failed: {type(error).__name__}: {error}'}
-        out.write(json.dumps(reply).encode() + b"\n" + rows.astype(np.float32).tobytes())
+        out.write(orjson.dumps(reply) + b"\n" + rows.astype(np.float32).tobytes())
         out.flush()
     os._exit(0)  # unloading torch takes a second
 

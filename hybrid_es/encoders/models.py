@@ -9,6 +9,7 @@ import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 RUNTIMES = {"auto": tuple(GRAPHS), "int8": tuple(GRAPHS), "fp32": ("fp32",), "torch": ()}
 _loaded: weakref.WeakValueDictionary[tuple[object, ...], Any] = weakref.WeakValueDictionary()
 _loading: dict[int, threading.Lock] = {}
-_CHILD_BATCH = 256
 
 
 def unit(vectors: Floats) -> Floats:
@@ -41,7 +41,7 @@ def positive(ids: Any, weights: Floats) -> Sparse:
 
 
 class Model(ABC):
-    """`runtime` says what runs it: "int8", "int7", "fp32", "torch" or "gpu"."""
+    """Queries stay on the CPU beside a GPU: one short text is no faster there, and torch takes seconds to start."""
 
     kind: ClassVar[str]
 
@@ -73,19 +73,23 @@ class Model(ABC):
         self._prepare(export)
         self._child = Child(self.kind, name, self.ref.revision)
         self._graph: Graph | None = None
-        self._asked, self.runtime = runtime, self._choose(export, runtime)
-        log.debug("%s runs on %s", name, self.runtime)
+        self._asked, self._on_cpu = runtime, self._choose(export, runtime)
+        log.debug("On the CPU, %s runs on %s", name, self._on_cpu)
+
+    @cached_property
+    def runtime(self) -> str:
+        """What runs documents: "int8", "int7", "fp32", "torch" or "gpu"."""
+        if self._asked == "auto" and shutil.which("nvidia-smi"):
+            if self._child.finds_gpu():
+                return "gpu"
+            self._child.close()
+        return self._on_cpu
 
     def again(self) -> Self:
         """The same model, for a forked child."""
         return self.load(self.ref.name, revision=self.ref.revision, runtime=self._asked)
 
     def _choose(self, export: Export, runtime: str) -> str:
-        if runtime == "auto" and shutil.which("nvidia-smi"):
-            self._child.run([], False)
-            if self._child.on_gpu:
-                return "gpu"
-            self._child.close()
         for name in RUNTIMES[runtime] if export.has("words.npy") else ():
             if name == "int8" and saturates(export.file("saturation.onnx")):
                 continue
@@ -119,13 +123,11 @@ class _TextModel(Model):
     def _finish(self, row: Floats) -> Floats:
         return row
 
-    def _rows(self, windows: Sequence[Window], query: bool) -> Floats:
+    def _rows(self, windows: Sequence[Window], query: bool, *, gpu: bool = False) -> Floats:
         if (graph := self._graph) is None:
-            texts = [window.text for window in windows]
-            batches = (texts[start : start + _CHILD_BATCH] for start in range(0, len(texts), _CHILD_BATCH))
-            return np.concatenate([self._child.run(batch, query) for batch in batches])
-        head = self._heads[not query]
-        return np.array([self._finish(graph.run(head + window.tokens + self._tail)) for window in windows])
+            return self._child.run([window.text for window in windows], query)
+        framed = [self._heads[not query] + window.tokens + self._tail for window in windows]
+        return self._child.run_tokens(framed) if gpu else np.array([self._finish(graph.run(ids)) for ids in framed])
 
     def _query_row(self, text: str) -> Floats:
         return np.asarray(self._rows(self._cut(text, True), True)[0])
@@ -156,10 +158,10 @@ class DenseModel(_TextModel):
         def joined(rows: Floats, cuts: list[Window]) -> Windows:
             return Windows(self._scaled(rows), np.array([(window.start, window.end) for window in cuts]))
 
-        if self._graph is not None:
+        if self.runtime in GRAPHS:
             return on_every_core("encode", lambda text: joined(self._rows(cuts := pieces(text), False), cuts), texts)
-        every = list(map(pieces, texts))  # the original is fastest on large batches
-        rows = self._rows([window for cuts in every for window in cuts], False)
+        every = on_every_core("encode", pieces, texts)  # the original is fastest on large batches
+        rows = self._rows([window for cuts in every for window in cuts], False, gpu=self.runtime == "gpu")
         return list(map(joined, np.split(rows, np.cumsum([len(cuts) for cuts in every])[:-1]), every))
 
 
@@ -199,11 +201,11 @@ class SparseModel(_TextModel):
             largest: dict[int, Floats] = {}
             for start in range(0, len(owned), 64):  # a row is as wide as the vocabulary
                 owners, batch = zip(*owned[start : start + 64], strict=True)
-                for owner, row in zip(owners, self._rows(batch, False), strict=True):
+                for owner, row in zip(owners, self._rows(batch, False, gpu=self.runtime == "gpu"), strict=True):
                     largest[owner] = np.maximum(largest[owner], row) if owner in largest else row
             return list(map(self._sparse, largest.values()))
 
-        size = 64 if self._graph is None else 1
+        size = 1 if self.runtime in GRAPHS else 64
         groups = [texts[start : start + size] for start in range(0, len(texts), size)]
         return [weights for group in on_every_core("encode", encode, groups) for weights in group]
 
@@ -214,17 +216,31 @@ class CrossEncoder(Model):
     def _prepare(self, export: Export) -> None:
         self._tokenizer.enable_truncation(self._manifest["limit"])
 
+    def __init__(self, name: str, export: Export, runtime: str) -> None:
+        super().__init__(name, export, runtime)
+        self.runtime  # noqa: B018  (a GPU starts now, and not within a search's deadline)
+
+    def _pair(self, query: str, text: str) -> tuple[list[int], int]:
+        """Its tokens, and where the second text starts."""
+        pair = self._tokenizer.encode(query, text)
+        return pair.ids, pair.type_ids.count(0)
+
+    def _on_graph(self, query: str, text: str) -> float:
+        assert self._graph is not None
+        return float(self._graph.run(*self._pair(query, text))[-1])
+
     def score(self, query: str, texts: Sequence[str]) -> list[float]:
-        if (graph := self._graph) is None:
-            return [float(row[-1]) for row in self._child.run([[query, text] for text in texts], True)]
-
-        def one(text: str) -> float:
-            pair = self._tokenizer.encode(query, text)
-            return float(graph.run(pair.ids, pair.type_ids.count(0))[-1])
-
-        return on_every_core("rerank", one, texts)
+        if self.runtime in GRAPHS or not texts:
+            return on_every_core("rerank", partial(self._on_graph, query), texts)
+        if self._graph is None:
+            rows = self._child.run([[query, text] for text in texts], True)
+        else:
+            rows = self._child.run_tokens(
+                *zip(*on_every_core("rerank", partial(self._pair, query), texts), strict=True)
+            )
+        return [float(row[-1]) for row in rows]
 
     def _agrees(self, expected: Floats) -> bool:
         pairs = probes(self.kind, True) + probes(self.kind, False)
-        error = np.abs([self.score(query, [text])[0] for query, text in pairs] - expected[:, -1])
+        error = np.abs([self._on_graph(*pair) for pair in pairs] - expected[:, -1])
         return bool(error.max() <= 0.05 * np.ptp(expected[:, -1]) + 1e-3)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from hybrid_es.core.encoding import Floats
 from hybrid_es.core.errors import ModelError
 
 _NOT_NEEDED = ["onnx/*", "openvino/*", "*.onnx", "*.h5", "*.ot", "*.msgpack", "*.tflite", "*.gguf"]
+_BATCH_TOKENS = {"dense": 32_768, "cross": 32_768, "sparse": 8192}  # SPLADE has a vocabulary of scores for each
 _INSTRUCTION = "Represent this sentence for searching relevant passages: "
 # Families that were trained with prefixes, and whose own configuration may not list them.
 _PREFIXES = (
@@ -98,3 +100,26 @@ class Original:
         encode = self.model.encode_query if query else self.model.encode_document
         rows = encode(list(texts), prompt=self.prefixes[not query], convert_to_tensor=True, **options)
         return np.asarray(rows.to_dense().float().cpu().numpy())
+
+    def run_tokens(self, tokens: Sequence[Sequence[int]], second_texts: Sequence[int] | None) -> Floats:
+        """As `run` for documents or pairs, from their tokens. Batches are of like length, longest first."""
+        import torch
+
+        lengths = np.array(list(map(len, tokens)))
+        order, start, rows = np.argsort(-lengths, kind="stable"), 0, []
+        while start < len(order):
+            places = np.arange(longest := lengths[order[start]])
+            batch = order[start : (start := start + max(_BATCH_TOKENS[self.kind] // longest, 1))]
+            inside = places < lengths[batch, None]
+            ids = np.full(inside.shape, self.model.tokenizer.pad_token_id)
+            ids[inside] = np.fromiter(chain.from_iterable(tokens[i] for i in batch), np.int64)
+            features = {"input_ids": ids, "attention_mask": inside}
+            if second_texts is not None and "token_type_ids" in self.model.tokenizer.model_input_names:
+                features["token_type_ids"] = inside & (places >= np.array(second_texts)[batch, None])
+            given = {name: torch.from_numpy(array).to(self.model.device).long() for name, array in features.items()}
+            with torch.inference_mode():
+                if self.kind == "cross":
+                    rows.append(self.model.model(**given).logits)
+                else:
+                    rows.append(self.model(given, task="document")["sentence_embedding"])
+        return np.asarray(torch.cat(rows).float().cpu().numpy()[np.argsort(order)])

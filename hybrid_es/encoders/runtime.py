@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 import subprocess
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 
 from hybrid_es.core.encoding import Floats
 from hybrid_es.core.errors import ModelError
@@ -22,6 +22,7 @@ from hybrid_es.core.errors import ModelError
 # Seven bits cannot saturate on CPUs without VNNI, where eight can.
 GRAPHS = {"int8": 127, "int7": 63, "fp32": None}
 
+_TEXTS_AT_ONCE = 256  # a query may be waiting for the same child
 _QUERIES = ["How do Tides work?"]
 _DOCUMENTS = [
     "The Moon's gravity pulls the oceans into two bulges, so most coasts see high water twice a day (every 12.4 h).",
@@ -82,10 +83,17 @@ class Child:
         self._command = [sys.executable, "-P", "-m", "hybrid_es.encoders.child", kind, name, revision or ""]
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
-        self.on_gpu = False
+
+    def finds_gpu(self) -> bool:
+        return bool(self.ask({"gpu": None}).any())
 
     def run(self, texts: Sequence[Any], query: bool) -> Floats:
-        return self.ask({"texts": texts, "query": query})
+        batches = (texts[start : start + _TEXTS_AT_ONCE] for start in range(0, len(texts), _TEXTS_AT_ONCE))
+        return np.concatenate([self.ask({"texts": batch, "query": query}) for batch in batches])
+
+    def run_tokens(self, tokens: Sequence[Sequence[int]], second_texts: Sequence[int] | None = None) -> Floats:
+        """Spares the child a second tokenising. Only for a model whose export has passed its check."""
+        return self.ask({"tokens": tokens, "second_texts": second_texts})
 
     def ask(self, request: dict[str, Any]) -> Floats:
         with self._lock:
@@ -98,7 +106,6 @@ class Child:
                 raise
         if "error" in reply:
             raise ModelError(reply["error"])
-        self.on_gpu = reply["gpu"]
         return rows
 
     def _exchange(self, request: dict[str, Any]) -> tuple[dict[str, Any], Floats]:
@@ -111,9 +118,9 @@ class Child:
             self._finalize = weakref.finalize(self, _stop, self._process, os.getpid())
         requests: Any = self._process.stdin
         replies: Any = self._process.stdout
-        requests.write(json.dumps(request).encode() + b"\n")
+        requests.write(orjson.dumps(request) + b"\n")
         requests.flush()
-        reply = json.loads(replies.readline())
+        reply = orjson.loads(replies.readline())
         shape = reply.get("shape", [0])
         return reply, np.frombuffer(replies.read(4 * math.prod(shape)), np.float32).reshape(shape)
 

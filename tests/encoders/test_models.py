@@ -96,6 +96,26 @@ def test_an_export_that_fails_its_check_gives_way_to_the_original(dense_model, m
         assert (a.vectors * b.vectors).sum(axis=1).min() > 0.98
 
 
+def test_beside_a_gpu_queries_stay_on_the_cpu_and_documents_go_as_tokens(sparse_model, monkeypatch):
+    """The child is only told that it has a GPU, so it runs the same batches on the CPU."""
+    kinds = {DenseModel: DENSE, SparseModel: sparse_model, CrossEncoder: DEFAULT_RERANKER}
+    dense, sparse, cross = (kind.load(name, runtime="fp32") for kind, name in kinds.items())
+    monkeypatch.setattr(models, "_loaded", {})
+    monkeypatch.setattr(models.shutil, "which", lambda program: program)
+    monkeypatch.setattr(runtime.Child, "finds_gpu", lambda child: True)
+    beside = [kind.load(name) for kind, name in kinds.items()]
+    assert beside[0].query(TEXTS[0]) @ dense.query(TEXTS[0]) > 0.98
+    assert beside[0]._child._process is None
+    texts = [(text, 0) for text in TEXTS]
+    for ours, expected in zip(beside[0].documents(texts, True), dense.documents(texts, True), strict=True):
+        assert ours.vectors == pytest.approx(expected.vectors, abs=2e-3)
+    for ours, expected in zip(beside[1].documents(texts, True), sparse.documents(texts, True), strict=True):
+        ours, expected = (np.bincount(*weights, 50_000) for weights in (ours, expected))
+        assert np.abs(ours - expected).max() < 0.02
+    assert beside[2].score(TEXTS[0], TEXTS) == pytest.approx(cross.score(TEXTS[0], TEXTS), abs=0.05)
+    assert [model.runtime for model in beside] == ["gpu"] * 3
+
+
 def test_a_cpu_that_saturates_gets_seven_bits(dense_model, monkeypatch, tmp_path):
     (probe := tmp_path / "probe.onnx").write_bytes(saturation_probe())
     mean = runtime._session(probe).run(None, {"x": np.ones((16, 64), np.float32)})[0].mean()
