@@ -79,11 +79,8 @@ class Model(ABC):
     @cached_property
     def runtime(self) -> str:
         """What runs documents: "int8", "int7", "fp32", "torch" or "gpu"."""
-        if self._asked == "auto" and shutil.which("nvidia-smi"):
-            if self._child.finds_gpu():
-                return "gpu"
-            self._child.close()
-        return self._on_cpu
+        gpu = self._asked == "auto" and shutil.which("nvidia-smi") and self._child.finds_gpu()
+        return "gpu" if gpu else self._on_cpu
 
     def again(self) -> Self:
         """The same model, for a forked child."""

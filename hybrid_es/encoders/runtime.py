@@ -81,11 +81,15 @@ class Child:
     def __init__(self, kind: str, name: str, revision: str | None) -> None:
         self._name = name
         self._command = [sys.executable, "-P", "-m", "hybrid_es.encoders.child", kind, name, revision or ""]
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
 
     def finds_gpu(self) -> bool:
-        return bool(self.ask({"gpu": None}).any())
+        """A child that finds none is stopped."""
+        with self._lock:
+            if not (found := bool(self.ask({"gpu": None}).any())):
+                self.close()
+        return found
 
     def run(self, texts: Sequence[Any], query: bool) -> Floats:
         batches = (texts[start : start + _TEXTS_AT_ONCE] for start in range(0, len(texts), _TEXTS_AT_ONCE))
