@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
@@ -23,6 +24,18 @@ def _pool(pid: int, name: str, size: int) -> ThreadPoolExecutor:
 
 def pool(name: str, size: int) -> ThreadPoolExecutor:
     return _pool(os.getpid(), name, size)
+
+
+def ahead(items: Iterator[T], count: int = 4) -> Iterator[T]:
+    """The same items, none of them None, made by another thread while the caller works on those before."""
+    maker = ThreadPoolExecutor(1, "hybrid_es-ahead")
+    try:
+        coming = deque(maker.submit(next, items, None) for _ in range(count))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(maker.submit(next, items, None))
+            yield item
+    finally:
+        maker.shutdown(wait=False, cancel_futures=True)
 
 
 def on_every_core(name: str, function: Callable[[T], R], items: Sequence[T]) -> list[R]:

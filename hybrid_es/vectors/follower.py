@@ -8,12 +8,15 @@ corrects on the next pass whatever a race made it miss.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from hybrid_es.core.documents import id_of
+from hybrid_es.core.encoding import Ints
+from hybrid_es.core.process import ahead
 from hybrid_es.engines.base import Engine, Partition, Record, Summary, seq_among, seq_range
 from hybrid_es.vectors.store import BUCKET, UNPLACED, Entry, Store
 
@@ -22,6 +25,9 @@ Absorb = Callable[[list[Record]], Iterator[tuple[list[Record], int]]]
 
 _MOST_BUCKETS = 16_384
 _PAGE = 512
+_FAR_BEHIND = 4 * BUCKET  # writes
+_COMMIT_BYTES = 1 << 23
+_ROW_BYTES = 256  # beside its encoding
 _EVERYTHING = 1 << 62
 
 
@@ -90,11 +96,35 @@ class Follower:
                 missing, extra = missing + len(theirs - ours), extra + len(ours - theirs)
         return max(missing, extra)
 
-    def _take(self, part: int, records: list[Record], progress: Progress, slots: dict[str, int] | None = None) -> None:
-        for group, encoded in self._absorb(records):
-            entries = [Entry(r.key, part, r.seq, r.digest or b"", r.encoding or b"") for r in group]
-            progress.updated += self._store.put(entries, [slots[r.key] for r in group if slots and r.key in slots])
+    def _commits(self, pages: Iterable[list[Record]], part: int, progress: Progress) -> Iterator[list[Entry]]:
+        """Few and large, since each rewrites much of the catalogue's indexes. What was encoded is kept at once."""
+        entries: list[Entry] = []
+        size = 0
+        for group, encoded in chain.from_iterable(map(self._absorb, pages)):
+            entries += (Entry(r.key, part, r.seq, r.digest or b"", r.encoding or b"") for r in group)
+            size += sum(_ROW_BYTES + len(r.encoding or b"") for r in group)
             progress.encoded += encoded
+            if encoded or size > _COMMIT_BYTES:
+                yield entries
+                entries, size = [], 0
+        if entries:
+            yield entries
+
+    def _take(
+        self, part: int, pages: Iterable[list[Record]], progress: Progress, slots: dict[str, int] | None = None
+    ) -> None:
+        for entries in self._commits(pages, part, progress):
+            progress.updated += self._store.put(entries, [slots[e.key] for e in entries if slots and e.key in slots])
+
+    def _pages(self, partition: Partition, seqs: Ints) -> Iterator[list[Record]]:
+        for start in range(0, len(seqs), _PAGE):
+            yield self._engine.records(partition, seq_among(seqs[start : start + _PAGE]), _PAGE, self._fields)
+
+    def _fill(self, partition: Partition, part: int, now: Summary, progress: Progress) -> None:
+        """Takes the ranges of which nothing is held, while the engine is already reading the next pages."""
+        empty = [ends for ends in self._buckets(partition, part, now, False) if not self._store.slots(part, *ends)]
+        listed = (self._engine.seqs(partition, seq_range(*ends)) for ends in empty)
+        self._take(part, ahead(page for seqs in listed for page in self._pages(partition, seqs)), progress)
 
     def _compare(
         self, partition: Partition, part: int, now: Summary, term: int | None, progress: Progress
@@ -110,10 +140,9 @@ class Follower:
             suspects += (ours[seq] for seq in ours.keys() - set(theirs))
             wanted = np.array(theirs if term is not None else [seq for seq in theirs if seq not in ours], np.int64)
             terms = set()
-            for start in range(0, len(wanted), _PAGE):
-                records = self._engine.records(partition, seq_among(wanted[start : start + _PAGE]), _PAGE, self._fields)
+            for records in self._pages(partition, wanted):
                 terms |= {record.term for record in records}
-                self._take(part, records, progress)
+                self._take(part, [records], progress)
             if term is not None and term < now.term and min(terms, default=now.term) <= term:
                 return suspects + self._compare(partition, part, now, None, progress)
         return suspects
@@ -128,7 +157,7 @@ class Follower:
             left, by_id = {key: slot for slot, key, _ in held}, {"ids": {"values": [id_of(key) for _, key, _ in held]}}
             for partition in places:
                 records = self._engine.records(partition, by_id, _PAGE, self._fields)
-                self._take(self._store.part(partition.name)[0], records, progress, left)
+                self._take(self._store.part(partition.name)[0], [records], progress, left)
                 for record in records:
                     left.pop(record.key, None)
             # If the index was replaced meanwhile, it is the next pass that may still reuse these encodings.
@@ -142,6 +171,8 @@ class Follower:
         behind, suspects = self._behind(partitions), []
         for partition, part, now, seen in behind:
             term = seen.term if seen and seen.documents and now.documents and seen.term != now.term else None
+            if now.top - (seen.top if seen else 0) > _FAR_BEHIND:
+                self._fill(partition, part, now, progress)
             suspects.append(self._compare(partition, part, now, term, progress))
         for (partition, part, now, _), slots in zip(behind, suspects, strict=True):
             self._settle(slots, [partition], partitions, progress)

@@ -26,6 +26,7 @@ from hybrid_es.core.files import disk_errors, locked
 FORMAT = 1
 BUCKET = 1024
 UNPLACED = 0  # the part of a write of ours to an index of several shards, until the follower finds its shard
+_ROWS_AT_ONCE = 128
 
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
@@ -208,9 +209,13 @@ class Store:
                             continue
                 rows.append((key, part, seq, digest, content, _checksum(key, seq, digest, encoding), encoding))
             db.executemany("DELETE FROM entries WHERE key = ?", [row[:1] for row in rows if row[0] in old])
-            # After a failover or a restore, a sequence number may have gone to another document.
-            db.executemany("DELETE FROM entries WHERE part = ? AND seq = ?", [row[1:3] for row in rows if row[1]])
-            db.executemany("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
+            for some in (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE)):
+                # After a failover or a restore, a sequence number may have gone to another document.
+                for part in {row[1] for row in some} - {UNPLACED}:
+                    seqs = [row[2] for row in some if row[1] == part]
+                    db.execute(f"DELETE FROM entries WHERE part = ? AND seq IN ({_marks(seqs)})", (part, *seqs))
+                values = ",".join(["(NULL, ?, ?, ?, ?, ?, ?, ?)"] * len(some))
+                db.execute(f"INSERT INTO entries VALUES {values}", [value for row in some for value in row])
             return len(rows)
 
     def remove(self, deletions: dict[str, int]) -> None:
