@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, settings
 from hybrid_es import HybridError, HybridIndex
 from hybrid_es.cli import main
 from hybrid_es.encoders.models import DenseModel
+from hybrid_es.encoders.original import bound_hub_timeouts
 from tests.proxy import Proxy
 from tests.support import DENSE, Http
 
@@ -24,6 +25,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ["HAYSTACK_TELEMETRY_ENABLED"] = "false"
+bound_hub_timeouts()  # some tests download with the hub's own clients
 
 
 @pytest.fixture(scope="session")

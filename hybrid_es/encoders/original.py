@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from itertools import chain
@@ -14,6 +15,7 @@ import numpy as np
 from hybrid_es.core.encoding import Floats
 from hybrid_es.core.errors import ModelError
 
+_DAY = 86_400
 _NOT_NEEDED = ["onnx/*", "openvino/*", "*.onnx", "*.h5", "*.ot", "*.msgpack", "*.tflite", "*.gguf"]
 _BATCH_TOKENS = {"dense": 32_768, "cross": 32_768, "sparse": 8192}  # SPLADE has a vocabulary of scores for each
 _INSTRUCTION = "Represent this sentence for searching relevant passages: "
@@ -26,10 +28,17 @@ _PREFIXES = (
 )
 
 
+def bound_hub_timeouts() -> None:
+    """The hub's HTTP client overflows on a timeout past 24 days, which is how people write "never"."""
+    for name in {"HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"} & os.environ.keys():
+        os.environ[name] = str(min(int(os.environ[name] or _DAY), _DAY))
+
+
 def download(kind: str, name: str, revision: str | None) -> tuple[Path, str | None]:
     """The model's folder, and its revision if it came from the hub."""
     if Path(name).is_dir():
         return Path(name), None
+    bound_hub_timeouts()
     from huggingface_hub import errors, snapshot_download
 
     repository = name if "/" in name or kind != "dense" else f"sentence-transformers/{name}"

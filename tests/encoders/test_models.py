@@ -164,6 +164,7 @@ def test_offline_an_absent_or_half_downloaded_model_is_a_clear_error(create, tmp
 def test_a_gated_model_says_how_to_get_access(create, proxy, monkeypatch):
     proxy.rule = lambda request, forward: (403, {"error": "Access to this model is restricted."})
     monkeypatch.setenv("HF_ENDPOINT", proxy.url)
+    monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "9999999999")  # the request is still sent
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     with pytest.raises(ModelError, match=r"accept its terms.*HF_TOKEN"):
         create(sparse="somebody/gated")
