@@ -80,6 +80,10 @@ def sparse_of(packed: bytes) -> Sparse:
     return Sparse(np.frombuffer(parts[1], "<u4"), np.frombuffer(parts[4], "<f2"))
 
 
+def unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-12))
+
+
 def term_id(term: str) -> int:
     return xxhash.xxh32_intdigest(term.encode()) % TERM_SPACE
 

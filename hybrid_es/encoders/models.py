@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from hybrid_es.core.encoding import Floats, Sparse, Windows
+from hybrid_es.core.encoding import Floats, Sparse, Windows, unit
 from hybrid_es.core.errors import InputError, ModelError
 from hybrid_es.core.process import on_every_core
 from hybrid_es.core.settings import ModelRef
@@ -28,10 +28,6 @@ log = logging.getLogger(__name__)
 RUNTIMES = {"auto": tuple(GRAPHS), "int8": tuple(GRAPHS), "fp32": ("fp32",), "torch": ()}
 _loaded: weakref.WeakValueDictionary[tuple[object, ...], Any] = weakref.WeakValueDictionary()
 _loading: dict[int, threading.Lock] = {}
-
-
-def unit(vectors: Floats) -> Floats:
-    return np.asarray(vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-12))
 
 
 def positive(ids: Any, weights: Floats) -> Sparse:

@@ -11,10 +11,10 @@ import numpy as np
 
 from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import Document, field_text
-from hybrid_es.core.encoding import NO_WEIGHTS, NO_WINDOWS, Encoding, Floats, Sparse, Windows, digest_of, term_id
+from hybrid_es.core.encoding import NO_WEIGHTS, NO_WINDOWS, Encoding, Floats, Sparse, Windows, digest_of, term_id, unit
 from hybrid_es.core.errors import InputError, ModelError
 from hybrid_es.core.settings import ModelRef, Settings
-from hybrid_es.encoders.models import DenseModel, SparseModel, positive, unit
+from hybrid_es.encoders.models import DenseModel, SparseModel, positive
 from hybrid_es.encoders.protocols import DenseEncoder, SparseEncoder
 
 ModelChoice = str | os.PathLike[str] | DenseEncoder | SparseEncoder | None

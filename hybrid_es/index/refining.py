@@ -9,8 +9,7 @@ import numpy as np
 
 from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import Document, text_of
-from hybrid_es.core.encoding import Floats, Ints, Sparse, term_id
-from hybrid_es.encoders.models import unit
+from hybrid_es.core.encoding import Floats, Ints, Sparse, term_id, unit
 from hybrid_es.engines.base import Run, ranked
 from hybrid_es.index.retrieval import Retrieval
 from hybrid_es.ranking import similar
@@ -18,6 +17,8 @@ from hybrid_es.ranking.recipe import Feedback, Smoothing
 
 _SPARSE_TERMS = 64
 _PAIRS = 16
+_POOL, _USED_TERMS = 200, 64  # the candidates and query terms from which usage is read
+_LIFT = 0.3  # how far usage may raise a candidate, when the first are chosen, as a share of the top score
 _CROWD, _AWAY = 60, 0.4  # what all the candidates share cannot tell them apart, so the dense query moves away from it
 _DENSE_LIKENESS = 0.25  # the rest of two documents' similarity is in their words
 _READ = 5000  # characters of a document in which to look for a term's spelling
@@ -56,12 +57,30 @@ def _pairs(retrieval: Retrieval, weight: float) -> dict[str, float]:
     return {retrieval.query[start:end]: weight for (_, start, _), (_, _, end) in pairwise(spans)}
 
 
+def _usage(retrieval: Retrieval, rows: Ints, vectors: Floats) -> Floats:
+    """The query's words as these documents use them. A model knows little of a rare word, but its documents do."""
+    words = list(dict.fromkeys(analyzer(retrieval.settings.language).terms(retrieval.query)))[:_USED_TERMS]
+    asked = np.unique(np.array(list(map(term_id, words)), np.uint32))
+    own = vectors - retrieval.view.centre * vectors.any(axis=1, keepdims=True)
+    return similar.usage(*_terms(retrieval, rows), own, Sparse(asked, retrieval.view.idf(asked)))
+
+
 def moved_queries(retrieval: Retrieval, runs: dict[str, Run], fused: Run, options: Feedback) -> dict[str, Any]:
     """Each leg's query, moved toward the first documents that pass the filter."""
+    if not fused:
+        return {}
+    floor, dense = min(min(fused.values()), 0), "dense" in runs and options.dense
+    if dense:
+        pool = retrieval.view.rows(keys := list(islice(fused, _POOL)))
+        vectors = _vectors(retrieval, pool)
+        usage = options.usage * _usage(retrieval, pool, vectors)
+        fits = np.einsum("ij,j->i", vectors, usage)
+        lifts = _LIFT * (fused[keys[0]] - floor) * (fits - fits.min())
+        fused = ranked(fused | {key: fused[key] + lift for key, lift in zip(keys, lifts.tolist(), strict=True)})
     if not (top := retrieval.first(fused, options.documents, text=True)):
         return {}
     rows = retrieval.view.rows(list(top))
-    shares = similar.shares(np.array([fused[key] for key in top]), min(min(fused.values()), 0)).astype(np.float32)
+    shares = similar.shares(np.array([fused[key] for key in top]), floor).astype(np.float32)
     moved: dict[str, Any] = {}
     if "bm25" in runs and options.terms and options.lexical:
         owners, (ids, weights) = _terms(retrieval, rows)
@@ -69,11 +88,9 @@ def moved_queries(retrieval: Retrieval, runs: dict[str, Run], fused: Run, option
         moved["bm25"] = _expansion(retrieval, terms, list(top.values()), options.lexical)
     if "bm25" in runs and (pairs := _pairs(retrieval, options.pairs)):
         moved["bm25"] = moved.get("bm25", {}) | pairs
-    if "dense" in runs and options.dense:
-        crowd = retrieval.view.rows(list(islice(fused, _CROWD)))
-        pulls = np.concatenate([shares, np.full(len(crowd), -_AWAY / len(crowd), np.float32)])
-        toward = np.einsum("i,ij->j", pulls, _vectors(retrieval, np.concatenate([rows, crowd])))
-        moved["dense"] = unit(unit(retrieval.queries["dense"]) + options.dense * toward)
+    if dense:
+        toward = np.einsum("i,ij->j", shares, _vectors(retrieval, rows)) - _AWAY * vectors[:_CROWD].mean(axis=0)
+        moved["dense"] = unit(unit(retrieval.queries["dense"]) + usage + options.dense * toward)
     if "sparse" in runs and options.dense:
         query = retrieval.queries["sparse"]
         owners, (ids, weights) = retrieval.view.weights("sparse", rows)

@@ -18,14 +18,16 @@ class Feedback:
 
     `dense` weighs their mean vector against the query's own, for the sparse leg too. BM25 gains their heaviest
     `terms`, which together get the share `lexical` of its query's weight, and each pair of neighbouring query words
-    as a phrase of weight `pairs`.
+    as a phrase of weight `pairs`. `usage` weighs what the query's words mean in this corpus, which is read from the
+    vectors of the candidates that hold them.
     """
 
     documents: int = 5
     dense: float = 1.0
     terms: int = 24
-    lexical: float = 0.35
+    lexical: float = 0.3
     pairs: float = 0.2
+    usage: float = 1.0
 
     def __post_init__(self) -> None:
         check_range("Feedback's documents", self.documents, 1, 50, whole=True)
@@ -33,6 +35,7 @@ class Feedback:
         check_range("Feedback's terms", self.terms, 0, 100, whole=True)
         check_range("Feedback's lexical", self.lexical, 0, 0.95)
         check_range("Feedback's pairs", self.pairs, 0, 100)
+        check_range("Feedback's usage", self.usage, 0, 100)
 
 
 @dataclass(frozen=True, kw_only=True)

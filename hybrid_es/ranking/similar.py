@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid_es.core.encoding import Floats, Ints, Sparse
+from hybrid_es.core.encoding import Floats, Ints, Sparse, unit
 from hybrid_es.ranking.recipe import Smoothing
 
 _BLOCK = 64
@@ -28,6 +28,14 @@ def heaviest(terms: Sparse, count: int) -> Sparse:
     sums = np.bincount(places, terms.weights, len(ids))
     order = np.argsort(-sums, kind="stable")[:count]
     return Sparse(ids[order], sums[order].astype(np.float32))
+
+
+def usage(owners: Ints, terms: Sparse, vectors: Floats, asked: Sparse) -> Floats:
+    """Where the `asked` terms point. Each has one vote, of its weight, for the mean of the documents that hold it."""
+    held = np.flatnonzero(np.isin(terms.ids, asked.ids))
+    matrix = np.zeros((len(asked.ids), len(vectors)), np.float32)
+    matrix[np.searchsorted(asked.ids, terms.ids[held]), owners[held]] = terms.weights[held]
+    return unit(np.einsum("t,tj->j", asked.weights, unit(np.einsum("ti,ij->tj", matrix, vectors))))
 
 
 def lexical_similarity(owners: Ints, terms: Sparse, documents: int) -> Floats:

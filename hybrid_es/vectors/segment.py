@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
 
-from hybrid_es.core.encoding import Floats, Ints, Sparse, sections
+from hybrid_es.core.encoding import Floats, Ints, Sparse, sections, unit
 from hybrid_es.core.errors import DamagedCacheError
 from hybrid_es.core.files import checksum
 from hybrid_es.vectors.nearest import SKETCH_WIDTH, Mask, Nearest, sketch, widen
 
 SEQ_BITS = 40  # a version is its part, then its sequence number
 _SCORE_UP_TO = 1000  # so few allowed documents are cheaper to score than to search for
+_SAMPLE = 4096
 _STORED = (
     *((name, "<u4") for name in ("spans", "sparse_ids", "terms_ids")),
     *((name, "<f2") for name in ("vectors", "sparse_weights", "terms_weights")),
@@ -46,6 +48,7 @@ class Segment:
         self.low, self.high, self._arrays, self._indexes = low, high, arrays, indexes
         self.slots: Ints = arrays["slots"]
         self.versions: Ints = arrays["versions"]
+        self.window_count = len(arrays["vectors"])
         self._keys = memoryview(arrays["keys"])
 
     def __len__(self) -> int:
@@ -139,6 +142,13 @@ class Segment:
     def vocabulary(self) -> tuple[Ints, Ints]:
         """Term hashes, and how many rows hold each."""
         return self._arrays["vocabulary"], self._arrays["frequencies"]
+
+    @cached_property
+    def direction_sum(self) -> Floats | float:
+        """The sum of its vectors at length 1, estimated from a sample of a large segment."""
+        vectors = self._arrays["vectors"]
+        sample = unit(widen(vectors[:: len(vectors) // _SAMPLE + 1]))
+        return np.asarray(sample.mean(axis=0) * len(vectors)) if len(vectors) else 0.0
 
     def vector_count(self, alive: Mask) -> int:
         return int(alive[self._arrays["owners"]].sum())

@@ -117,5 +117,11 @@ class View:
         held = self._frequencies[terms].astype(np.float32)
         return np.asarray(np.log1p(np.maximum(len(self.alive) - held + 0.5, 0.5) / (held + 0.5)))
 
+    @cached_property
+    def centre(self) -> Floats | float:
+        """What all the vectors have in common. As in `idf`, a deleted document still counts."""
+        windows = sum(segment.window_count for segment in self.segments)
+        return sum(segment.direction_sum for segment in self.segments) / max(windows, 1)
+
     def vector_count(self) -> int:
         return sum(s.vector_count(self.alive[a:b]) for s, (a, b) in zip(self.segments, self._bounds(), strict=True))

@@ -14,8 +14,7 @@ import faiss
 import numpy as np
 
 from hybrid_es import HybridIndex
-from hybrid_es.core.encoding import Encoding, Windows
-from hybrid_es.encoders.models import unit
+from hybrid_es.core.encoding import Encoding, Windows, unit
 from hybrid_es.vectors.segment import Segment
 from scripts.bench.common import folder_bytes, lines, median_ms, seconds, table
 

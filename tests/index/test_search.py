@@ -195,6 +195,18 @@ def test_feedback_finds_what_shares_no_word_with_the_query(create, url):
     assert ids(index.search("zorblat", fusion=Recipe(Weighted(), feedback=Feedback()))) == ["seed", "kin"]
 
 
+def test_feedback_learns_from_the_documents_what_an_unknown_word_means(create):
+    texts = ["the zorblat barks and fetches sticks", "a puppy on a leash", "zebra crossing", "cobalt alloys", "tax law"]
+    index = create(None, [{"id": n, "text": text} for n, text in enumerate(texts)])
+
+    def lead(usage):
+        recipe = Recipe(Weighted(), feedback=Feedback(dense=0.01, terms=0, usage=usage))
+        scores = {hit.id: hit.legs["dense"].score for hit in index.search("zorblat", fusion=recipe).hits}
+        return scores["1"] - scores["2"]
+
+    assert lead(0) < 0 < lead(10)
+
+
 def test_a_failed_or_late_leg_degrades_the_result(create, url, monkeypatch):
     index, release = create(url, PETS), threading.Event()
     for fault, reason in ((lambda *_: 1 / 0, "division"), (lambda *_: release.wait(60), "deadline")):

@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hybrid_es.core.encoding import Encoding, Sparse, Windows
-from hybrid_es.encoders.models import unit
+from hybrid_es.core.encoding import Encoding, Sparse, Windows, unit
 from hybrid_es.vectors import nearest
 from hybrid_es.vectors.segment import Segment, merge_from
 
