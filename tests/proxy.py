@@ -72,3 +72,11 @@ class Proxy:
 
 def refusal(status, kind):
     return status, {"error": {"type": kind, "reason": f"injected {kind}"}, "status": status}
+
+
+def read_only(request, forward):
+    """A rule: the rights to search, and to read mappings and settings."""
+    path = request.path.split("?")[0]
+    if not path.endswith(("_search", "_msearch", "_mapping", "_settings")) or request.method == "PUT":
+        return refusal(403, "security_exception")
+    return None

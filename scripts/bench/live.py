@@ -20,6 +20,7 @@ import numpy as np
 
 from hybrid_es import HybridIndex
 from scripts.bench.common import lines, median_ms, seconds, table
+from tests.proxy import Proxy, read_only
 
 NAME = "growth-1"
 WIDTHS = (1, 10, 100, 500, 1000, 3000, 9000)  # of 10,000 buckets
@@ -65,19 +66,35 @@ def filters(index, queries):
     table(["matching", "dense recall@10", "unfiltered ms", "seen filter, times", "new filter, times"], rows[4:])
 
 
-def lags(index, url):
+def lags(index, url, label):
     """Seconds from BM25 finding another program's write to the dense leg finding it."""
     for n in range(20):
-        text = f"zebrafinch{n} plays the accordion on day {n}"
+        text = f"zebrafinch{label}{n} plays the accordion on day {n}"
         time.sleep(random.Random(n).random())
-        httpx.put(f"{url}/{NAME}/_doc/outside-{n}", json={"text": text}).raise_for_status()
+        httpx.put(f"{url}/{NAME}/_doc/{label}-{n}", json={"text": text}).raise_for_status()
         seen = {}
         while len(seen) < 2:
             for leg in {"bm25", "dense"} - set(seen):
-                if f"outside-{n}" in [hit.id for hit in index.search(text, legs=[leg]).hits]:
+                if f"{label}-{n}" in [hit.id for hit in index.search(text, legs=[leg]).hits]:
                     seen[leg] = time.monotonic()
             time.sleep(0.02)
         yield seen["dense"] - seen["bm25"]
+
+
+def report_lag(index, url, rights):
+    waits = list(lags(index, url, rights))
+    print(f"Lag with {rights} rights: median {statistics.median(waits):.2f} s, worst {max(waits):.2f} s.")
+
+
+def replicas(index, url, folder):
+    """Encoding is timed on every 60th document, before each replica, and scaled to the corpus."""
+    encoders, rows = index._live.current.encoders, []
+    texts = [encoders.text(document) for _, document in index.export()]
+    for n in range(3):
+        encoding = seconds(encoders.encode, texts[n::60]) * len(texts) / len(texts[n::60])
+        replica = seconds(lambda n=n: HybridIndex.open(NAME, url, Path(folder, f"replica-{n}")).close())
+        rows.append([f"{len(texts):,}", encoding, replica, encoding / replica])
+    table(["documents", "encoding, s", "a new replica, s", "ratio"], rows)
 
 
 def main():
@@ -94,11 +111,14 @@ def main():
                 return filters(index, queries)
             index.reindex(url=given.url)
             try:
-                replica = seconds(lambda: HybridIndex.open(NAME, given.url, Path(folder, "replica")).close())
-                print(f"A new replica of {len(index):,} documents was ready in {replica:.1f} s.\n")
+                replicas(index, given.url, folder)
                 filters(index, queries)
-                waits = list(lags(index, given.url))
-                print(f"Lag: median {statistics.median(waits):.2f} s, worst {max(waits):.2f} s.")
+                report_lag(index, given.url, "all")
+                index.close()
+                with Proxy(given.url) as proxy:
+                    proxy.rule = read_only
+                    with HybridIndex.open(NAME, proxy.url, Path(folder, "reader")) as reader:
+                        report_lag(reader, given.url, "reading")
             finally:
                 index.close()
                 HybridIndex.drop(NAME, given.url, folder)

@@ -10,7 +10,7 @@ from hybrid_es import (
     ReadOnlyError,
 )
 from hybrid_es.encoders.models import DenseModel
-from tests.proxy import refusal
+from tests.proxy import read_only, refusal
 from tests.support import eventually, ids, verified
 
 PRODUCTS = {
@@ -61,7 +61,7 @@ def test_it_is_searched_and_never_written(products, attach, proxy, http, name, t
     assert not any("_refresh" in request.path for request in proxy.requests)
     index.save_recipe("best")
     index.reindex(embed_fields=["name"])
-    assert index.search("Kettle").hits[0].legs["dense"].score == pytest.approx(1, abs=0.01)
+    assert index.search("Kettle", legs=["dense"]).hits[0].legs["dense"].score == pytest.approx(1, abs=0.01)
     index.close()
     HybridIndex.drop(name, proxy.url, tmp_path)
     with pytest.raises(IndexNotFoundError, match="attach"):
@@ -95,12 +95,6 @@ def test_a_deleted_or_forbidden_document_never_shows_however_far_faiss_lags(prod
 
 
 def test_read_rights_are_enough(products, attach, proxy, http, name):
-    def read_only(request, forward):
-        path = request.path.split("?")[0]
-        if not path.endswith(("_search", "_msearch", "_mapping", "_settings")) or request.method == "PUT":
-            return refusal(403, "security_exception")
-        return None
-
     proxy.rule = read_only
     index = attach(url=proxy.url)
     http.put(name, {"4": {"name": "Violin"}})

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
-from hybrid_es import HybridIndex
+from hybrid_es import EngineError, HybridIndex
 from hybrid_es.encoders.models import DenseModel
-from hybrid_es.vectors import segments
+from hybrid_es.vectors import follower, segments
 from tests.support import PETS, ids, verified
 
 
@@ -48,6 +48,31 @@ def test_a_folder_lost_under_an_open_handle_is_rebuilt_without_encoding(closed, 
         shutil.rmtree(tmp_path / "vectors")
         index.sync()
         assert verified(index) == 4
+
+
+def test_a_replica_that_is_far_behind_fills_in_bulk_and_resumes(create, url, name, tmp_path, monkeypatch):
+    writer = create(url, [{"id": n, "text": f"heron {n % 7}"} for n in range(5000)], follow=False)
+    writer.delete(range(0, 5000, 9))
+    engine = type(writer._live.current.engine)
+    writer.close()
+    shutil.rmtree(tmp_path / "vectors")
+    read, pages = engine.records, []
+
+    def records(*arguments):
+        if len(pages) == 6:
+            pages.append([])
+            raise EngineError("cut off")
+        pages.append(read(*arguments))
+        return pages[-1]
+
+    monkeypatch.setattr(engine, "records", records)
+    monkeypatch.setattr(follower, "_COMMIT_BYTES", 600_000)
+    with HybridIndex.open(name, url, tmp_path, wait=False, follow=False) as replica:
+        with pytest.raises(EngineError, match="cut off"):
+            replica.sync()
+        report = replica.sync()
+        assert (0 < report.updated < 4000, report.encoded) == (True, 0)
+        assert verified(replica) == 4444
 
 
 def test_a_small_write_leaves_the_large_segment_alone_and_deletions_are_reclaimed(create, tmp_path, monkeypatch):
