@@ -15,7 +15,7 @@ from hybrid_es.core.files import checksum, disk_errors, locked, read_json
 from hybrid_es.encoders.runtime import Child
 
 log = logging.getLogger(__name__)
-_LAYOUT = 2
+_LAYOUT = 3
 
 
 class Export:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,8 @@ def export(original: Original, out: Path) -> None:
     head = {"cross": "score", "sparse": "splade"}.get(kind) or "".join(poolings)
     transformer = model.model if kind == "cross" else getattr(modules[0], "auto_model", None)
     if transformer is not None and transformer.config.model_type in graph.FAMILIES:
-        _write_graphs(transformer, head, limit, out)
+        # A reranker's scores lie far apart beside its rounding errors, so evening its inputs would only cost time.
+        _write_graphs(transformer, head, limit, {} if kind == "cross" else _peaks(original, transformer), out)
     write_json(out / "manifest.json", {**manifest, "files": {path.name: checksum(path) for path in out.iterdir()}})
 
 
@@ -58,7 +60,20 @@ def _array(tensor: Any) -> Floats:
     return np.asarray(tensor.detach().float().cpu().numpy())
 
 
-def _write_graphs(transformer: Any, head: str, limit: int, out: Path) -> None:
+def _peaks(original: Original, transformer: Any) -> dict[str, Floats]:
+    peaks: dict[str, Floats] = {}
+
+    def note(name: str, layer: Any, inputs: Any) -> None:
+        peaks[name] = np.abs(_array(inputs[0])).reshape(-1, layer.in_features).max(axis=0)
+
+    for name, layer in transformer.base_model.named_modules():
+        if hasattr(layer, "in_features"):
+            layer.register_forward_pre_hook(partial(note, name))
+    original.run(probes(original.kind, True) + probes(original.kind, False), False)
+    return peaks
+
+
+def _write_graphs(transformer: Any, head: str, limit: int, peaks: dict[str, Floats], out: Path) -> None:
     """Writes nothing for a model that the graph cannot express. The check at load catches subtler differences."""
     config, base = transformer.config, transformer.base_model_prefix + "."
     weights = {name.removeprefix(base): _array(tensor) for name, tensor in transformer.state_dict().items()}
@@ -73,8 +88,9 @@ def _write_graphs(transformer: Any, head: str, limit: int, out: Path) -> None:
     epsilon = getattr(config, "layer_norm_eps", 1e-12)
     shape = (config.model_type, config.num_hidden_layers, config.num_attention_heads, epsilon)
     try:
-        for name, levels in GRAPHS.items():
-            (out / f"{name}.onnx").write_bytes(graph.write(graph.Architecture(*shape, head, weights, bias), levels))
+        for name, pair_limit in GRAPHS.items():
+            model = graph.Architecture(*shape, head, weights, bias, peaks)
+            (out / f"{name}.onnx").write_bytes(graph.write(model, pair_limit))
     except KeyError:  # a head or layer that we do not know
         return
     first = 0 if config.model_type in ("bert", "distilbert") else config.pad_token_id + 1

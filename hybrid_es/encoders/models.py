@@ -224,7 +224,9 @@ class CrossEncoder(Model):
 
     def score(self, query: str, texts: Sequence[str]) -> list[float]:
         if self.runtime in GRAPHS or not texts:
-            return on_every_core("rerank", partial(self._on_graph, query), texts)
+            longest_first = sorted(set(texts), key=len, reverse=True)  # so that the cores finish together
+            scores = on_every_core("rerank", partial(self._on_graph, query), longest_first)
+            return list(map(dict(zip(longest_first, scores, strict=True)).__getitem__, texts))
         if self._graph is None:
             rows = self._child.run([[query, text] for text in texts], True)
         else:

@@ -19,8 +19,8 @@ import orjson
 from hybrid_es.core.encoding import Floats
 from hybrid_es.core.errors import ModelError
 
-# Seven bits cannot saturate on CPUs without VNNI, where eight can.
-GRAPHS = {"int8": 127, "int7": 63, "fp32": None}
+# The most that two neighbouring weights may sum to. A CPU without VNNI adds their products in 16 bits, and clips.
+GRAPHS = {"int8": 254, "int7": 127, "fp32": None}
 
 _TEXTS_AT_ONCE = 256  # a query may be waiting for the same child
 _QUERIES = ["How do Tides work?"]

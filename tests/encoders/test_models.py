@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 
 from hybrid_es import HybridIndex, ModelError
 from hybrid_es.core.settings import DEFAULT_RERANKER
-from hybrid_es.encoders import models, runtime
-from hybrid_es.encoders.graph import saturation_probe
+from hybrid_es.encoders import graph, models, runtime
 from hybrid_es.encoders.models import CrossEncoder, DenseModel, SparseModel
 from hybrid_es.encoders.windows import cut
 from tests.support import DENSE, E5, PETS, ids, run_python
@@ -38,7 +37,7 @@ def test_dense_runtimes_match_the_original_and_e5_gets_its_prefixes(tmp_path):
         f"*(SentenceTransformer({E5!r}).encode([p + t for t in texts]) for p in ('passage: ', 'query: '))]",
     )
     assert np.abs(first_windows(DenseModel.load(DENSE, runtime="fp32")) - plain).max() < 1e-4
-    assert (first_windows(DenseModel.load(DENSE, runtime="int8")) * plain).sum(axis=1).min() > 0.98
+    assert (first_windows(DenseModel.load(DENSE, runtime="int8")) * plain).sum(axis=1).min() > 0.994
     e5 = DenseModel.load(E5, runtime="fp32")
     assert np.abs(first_windows(e5) - passages).max() < 1e-4
     assert np.abs([e5.query(text) for text in TEXTS] - queries).max() < 1e-4
@@ -117,7 +116,7 @@ def test_beside_a_gpu_queries_stay_on_the_cpu_and_documents_go_as_tokens(sparse_
 
 
 def test_a_cpu_that_saturates_gets_seven_bits(dense_model, monkeypatch, tmp_path):
-    (probe := tmp_path / "probe.onnx").write_bytes(saturation_probe())
+    (probe := tmp_path / "probe.onnx").write_bytes(graph.saturation_probe())
     mean = runtime._session(probe).run(None, {"x": np.ones((16, 64), np.float32)})[0].mean()
     clipped = 32767 / (2 * 255 * 127)  # two products are summed in 16 bits
     assert mean == pytest.approx(clipped if runtime.saturates(probe) else 1, abs=1e-3)
@@ -125,6 +124,43 @@ def test_a_cpu_that_saturates_gets_seven_bits(dense_model, monkeypatch, tmp_path
     monkeypatch.setattr(models, "saturates", lambda probe: True)
     model = DenseModel.load(DENSE, runtime="int8")
     assert (model.runtime, model.ref) == ("int7", dense_model.ref)
+
+
+def test_seven_bits_never_clip(tmp_path):
+    """Inputs of one size all become 255, which is the worst case."""
+    weight = np.random.default_rng(0).uniform(0, 1, (48, 64)).astype(np.float32) ** 4
+    writer = graph._Writer(graph.Architecture("", 0, 0, 0, "", {}), runtime.GRAPHS["int7"])
+    (file := tmp_path / "graph.onnx").write_bytes(writer.graph(writer.linear("x", weight, weight[:, 0] * 0), 64))
+    whole, scales = writer.rounded(weight)
+    assert whole.max() > 100
+    for rows in (1, 16):
+        [sums] = runtime._session(file).run(None, {"x": np.ones((rows, 64), np.float32)})
+        assert sums[-1] == pytest.approx(whole.sum(axis=0) * scales, rel=1e-5)
+
+
+@pytest.mark.parametrize(("family", "pooling"), [("mpnet", "cls"), ("roberta", "cls")])
+def test_other_families_and_poolings_match_the_original(family, pooling, tmp_path):
+    """A small model with random weights, large enough for attention to matter."""
+    script = f"""
+        import sys, numpy, torch
+        from sentence_transformers import SentenceTransformer, models
+        from transformers import AutoConfig, AutoModel, AutoTokenizer
+        torch.manual_seed(0)
+        sizes = dict(hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_attention_heads=4)
+        model = AutoModel.from_config(AutoConfig.for_model({family!r}, vocab_size=30522, **sizes))
+        for name, values in model.named_parameters():
+            values.data += 0.3 * torch.randn_like(values)
+        model.save_pretrained(sys.argv[1])
+        tokenizer = AutoTokenizer.from_pretrained({DENSE!r}, model_input_names=["input_ids", "attention_mask"])
+        tokenizer.save_pretrained(sys.argv[1])
+        modules = [models.Transformer(sys.argv[1], max_seq_length=128), models.Pooling(32, {pooling!r})]
+        SentenceTransformer(modules=modules).save(sys.argv[1])
+        numpy.save(sys.argv[1] + ".npy", SentenceTransformer(sys.argv[1]).encode({TEXTS!r}, normalize_embeddings=True))
+    """
+    run_python(script, tmp_path / "model")
+    model = DenseModel.load(tmp_path / "model", runtime="fp32")
+    assert model.runtime == "fp32"
+    assert np.abs(first_windows(model) - np.load(tmp_path / "model.npy")).max() < 1e-4
 
 
 def test_a_vector_does_not_depend_on_its_neighbours(dense_model):
