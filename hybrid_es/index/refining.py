@@ -28,8 +28,11 @@ def _vectors(retrieval: Retrieval, rows: Ints) -> Floats:
     """The direction of each row's mean window, or zeros."""
     owners, vectors, _ = retrieval.view.windows(rows, len(retrieval.queries["dense"]))
     sums = np.zeros((len(rows), vectors.shape[1]), np.float32)
-    if len(starts := np.flatnonzero(np.diff(owners, prepend=-1))):
-        sums[owners[starts]] = np.add.reduceat(vectors, starts)
+    places = np.flatnonzero(np.diff(owners, prepend=-1))
+    last = np.append(np.diff(owners), 1) != 0
+    while len(places):  # every row's first window, then its second: numpy's reduceat is several times slower
+        sums[owners[places]] += vectors[places]
+        places = places[~last[places]] + 1
     return unit(sums)
 
 
