@@ -216,6 +216,8 @@ class ServerHome:
         return {bytes.fromhex(d["_id"]): base64.b64decode(d["_source"]["encoding"]) for d in docs if d.get("found")}
 
     def share_encodings(self, encodings: Mapping[bytes, bytes]) -> None:
+        if self._meta(self._companion) is None:  # a write would create it again
+            raise IndexNotFoundError(f'"{self.name}" was dropped while its documents were being encoded.')
         body = b"".join(
             lines({"index": {"_id": digest.hex()}}, {"encoding": base64.b64encode(encoding).decode()})
             for digest, encoding in encodings.items()

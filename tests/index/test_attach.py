@@ -123,6 +123,19 @@ def test_a_companion_lets_other_machines_reuse_encodings(products, attach, serve
     assert list(http("GET", f"/*{name}*/_alias")) == [name]
 
 
+def test_a_drop_during_encoding_leaves_no_companion(products, attach, server_url, name, tmp_path, http, monkeypatch):
+    index, real = attach(companion=True, wait=False, follow=False), DenseModel.documents
+
+    def documents(*arguments):
+        HybridIndex.drop(name, server_url, tmp_path / "another")
+        return real(*arguments)
+
+    monkeypatch.setattr(DenseModel, "documents", documents)
+    with pytest.raises(IndexNotFoundError, match="was dropped"):
+        index.sync()
+    assert list(http("GET", f"/*{name}*/_alias")) == [name]
+
+
 def test_bad_or_conflicting_options_are_refused(products, attach, name):
     with pytest.raises(InputError, match=r"no field 'title'.*description"):
         attach(text_fields=["title"])
