@@ -40,7 +40,7 @@ _TRANSFORMS = (
 )
 _CLASSIFIERS = (("pooler.dense", "classifier"), ("classifier.dense", "classifier.out_proj"))
 _VOCABULARY_BLOCK = 512  # a block's scores stay in the CPU's cache until their maximum is taken
-_WORTH_EVENING = 1.5
+_WORTH_EVENING = 1.5  # scaling a layer's inputs is one more pass over them
 _CONTRIB = "com.microsoft"
 
 
@@ -137,10 +137,8 @@ class _Writer:
         heads, width = self.model.heads, len(shift)
         q = self.op("Reshape", self.linear(self.first_row(x, 0), *query, exact=True), [heads, 1, -1])
         q = self.op("Reshape", self.op("MatMul", q, key.reshape(heads, -1, width)), [heads, width])
-        scores = self.op(
-            "Gemm", q, x, *([self.op("Reshape", self.first_row(bias, 2), [heads, -1])] if bias else []), transB=1
-        )
-        mixed = self.op("MatMul", self.op("Softmax", scores, axis=-1), x)
+        added = [self.op("Reshape", self.first_row(bias, 2), [heads, -1])] if bias else []
+        mixed = self.op("MatMul", self.op("Softmax", self.op("Gemm", q, x, *added, transB=1), axis=-1), x)
         values = value.reshape(heads, -1, width).transpose(0, 2, 1)
         mixed = self.op("MatMul", self.op("Reshape", mixed, [heads, 1, width]), values)
         return self.op("Add", self.op("Reshape", mixed, [1, width]), shift)

@@ -37,7 +37,7 @@ def positive(ids: Any, weights: Floats) -> Sparse:
 
 
 class Model(ABC):
-    """Queries stay on the CPU beside a GPU: one short text is no faster there, and torch takes seconds to start."""
+    """Beside a GPU, queries stay on the CPU: they take milliseconds there, and torch takes seconds to start."""
 
     kind: ClassVar[str]
 
@@ -206,12 +206,12 @@ class SparseModel(_TextModel):
 class CrossEncoder(Model):
     kind = "cross"
 
-    def _prepare(self, export: Export) -> None:
-        self._tokenizer.enable_truncation(self._manifest["limit"])
-
     def __init__(self, name: str, export: Export, runtime: str) -> None:
         super().__init__(name, export, runtime)
         self.runtime  # noqa: B018  (a GPU starts now, and not within a search's deadline)
+
+    def _prepare(self, export: Export) -> None:
+        self._tokenizer.enable_truncation(self._manifest["limit"])
 
     def _pair(self, query: str, text: str) -> tuple[list[int], int]:
         """Its tokens, and where the second text starts."""
@@ -230,9 +230,8 @@ class CrossEncoder(Model):
         if self._graph is None:
             rows = self._child.run([[query, text] for text in texts], True)
         else:
-            rows = self._child.run_tokens(
-                *zip(*on_every_core("rerank", partial(self._pair, query), texts), strict=True)
-            )
+            pairs = on_every_core("rerank", partial(self._pair, query), texts)
+            rows = self._child.run_tokens(*zip(*pairs, strict=True))
         return [float(row[-1]) for row in rows]
 
     def _agrees(self, expected: Floats) -> bool:
