@@ -1,4 +1,4 @@
-"""FAISS: chooses an index for a number of vectors, and asks it for candidates that are then scored exactly."""
+"""FAISS: chooses an index for a number of vectors, and asks it for candidates that are then scored again."""
 
 from __future__ import annotations
 

@@ -19,6 +19,7 @@ from hybrid_es.vectors.nearest import SKETCH_WIDTH, Mask, Nearest, sketch, widen
 SEQ_BITS = 40  # a version is its part, then its sequence number
 _SCORE_UP_TO = 1000  # so few allowed documents are cheaper to score than to search for
 _SAMPLE = 4096
+HALVES_UP_TO = 300_000  # vectors that are kept in float16; more are rounded to 8 bits, which moves a cosine by 0.0004
 _STORED = (
     *((name, "<u4") for name in ("spans", "sparse_ids", "terms_ids")),
     *((name, "<f2") for name in ("vectors", "sparse_weights", "terms_weights")),
@@ -39,6 +40,17 @@ def _spread(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:
     counts = starts[rows + 1] - first
     owners = np.repeat(np.arange(len(rows)), counts)
     return np.arange(len(owners)) + (first - np.cumsum(counts) + counts)[owners], owners
+
+
+def _rounded(vectors: Floats) -> dict[str, Any]:
+    """Each vector as whole numbers, and what to multiply them by."""
+    whole, scales = np.empty(vectors.shape, np.int8), np.empty(len(vectors), np.float32)
+    for start in range(0, len(vectors), _SAMPLE):
+        some = slice(start, start + _SAMPLE)
+        block = widen(vectors[some])
+        scales[some] = np.maximum(np.abs(block).max(axis=1), 1e-12) / 127
+        whole[some] = np.rint(block / scales[some, None])
+    return {"vectors": whole, "vectors_scales": scales}
 
 
 class Segment:
@@ -90,6 +102,7 @@ class Segment:
             vectors = arrays["vectors"]
             dense = Nearest.build(len(vectors), width, lambda rows: widen(vectors[rows]), quick=quick, lists=True)
             segment._indexes["dense"] = dense
+            arrays |= _rounded(vectors) if len(vectors) > HALVES_UP_TO else {}
         if sparse.any() and len(keys) > _SCORE_UP_TO:
 
             def sketches(rows: Ints) -> Floats:
@@ -134,10 +147,14 @@ class Segment:
         places, owners = _spread(self._arrays[f"{kind}_starts"], rows)
         return owners, Sparse(self._arrays[f"{kind}_ids"][places], widen(self._arrays[f"{kind}_weights"][places]))
 
+    def _vectors(self, places: Ints) -> Floats:
+        vectors, scales = self._arrays["vectors"].take(places, 0), self._arrays.get("vectors_scales")
+        return widen(vectors) if scales is None else np.asarray(vectors * scales[places, None])
+
     def windows(self, rows: Ints) -> tuple[Ints, Floats, Ints]:
         """Every window of these rows: its index in `rows`, its vector and its span."""
         places, owners = _spread(self._arrays["vectors_starts"], rows)
-        return owners, widen(self._arrays["vectors"].take(places, 0)), self._arrays["spans"].take(places, 0)
+        return owners, self._vectors(places), self._arrays["spans"].take(places, 0)
 
     def vocabulary(self) -> tuple[Ints, Ints]:
         """Term hashes, and how many rows hold each."""
@@ -146,15 +163,15 @@ class Segment:
     @cached_property
     def direction_sum(self) -> Floats | float:
         """The sum of its vectors at length 1, estimated from a sample of a large segment."""
-        vectors = self._arrays["vectors"]
-        sample = unit(widen(vectors[:: len(vectors) // _SAMPLE + 1]))
-        return np.asarray(sample.mean(axis=0) * len(vectors)) if len(vectors) else 0.0
+        count = self.window_count
+        sample = unit(self._vectors(np.arange(0, count, count // _SAMPLE + 1)))
+        return np.asarray(sample.mean(axis=0) * count) if count else 0.0
 
     def vector_count(self, alive: Mask) -> int:
         return int(alive[self._arrays["owners"]].sum())
 
     def score(self, query: Floats | Sparse, rows: Ints) -> Floats:
-        """Exact, and the same wherever a row is stored. A row with nothing to compare gets minus infinity."""
+        """From each row's own vectors or weights. A row with nothing to compare gets minus infinity."""
         scores = np.full(len(rows), -np.inf, np.float32)
         if isinstance(query, Sparse):
             owners, held = self.weights("sparse", rows)

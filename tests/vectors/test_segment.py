@@ -45,6 +45,22 @@ def test_dense_recall_holds_under_any_filter(scan, codes, monkeypatch, tmp_path)
         assert recall(segment, queries, exact, share and rng.random(COUNT) < share) >= 0.99, share
 
 
+def test_a_large_segment_rounds_its_vectors_and_keeps_their_scores(monkeypatch, tmp_path):
+    rng = np.random.default_rng(0)
+    query, *vectors = unit(rng.normal(size=(5000, 384))).astype(np.float32)
+    vectors[7] *= 0
+    vectors[8] *= 100
+    encodings = [Encoding(Windows(vector[None], np.array([[0, 1]]))) for vector in vectors]
+    plain = stored(encodings, tmp_path / "plain")
+    monkeypatch.setattr("hybrid_es.vectors.segment.HALVES_UP_TO", 100)
+    rounded = stored(encodings, tmp_path / "rounded")
+    exact, near = (segment.score(query, np.arange(len(vectors))) for segment in (plain, rounded))
+    assert (np.abs(near - exact) <= 0.002 * np.linalg.norm(vectors, axis=1)).all()
+    assert rounded.direction_sum == pytest.approx(plain.direction_sum, abs=0.3)
+    sizes = [sum(path.stat().st_size for path in (tmp_path / name).glob("*/*")) for name in ("plain", "rounded")]
+    assert sizes[1] < 0.7 * sizes[0]
+
+
 def test_the_sparse_sketch_finds_the_exact_top(tmp_path):
     rng = np.random.default_rng(0)
 
