@@ -40,6 +40,7 @@ class Model(ABC):
     """Beside a GPU, queries stay on the CPU: they take milliseconds there, and torch takes seconds to start."""
 
     kind: ClassVar[str]
+    _runs_queries = False
 
     @classmethod
     def load(cls, name: str | os.PathLike[str], *, revision: str | None = None, runtime: str = "auto") -> Self:
@@ -88,7 +89,7 @@ class Model(ABC):
                 continue
             for file in ("words.npy", "positions.npy", "second_text.npy", f"{name}.onnx"):
                 export.file(file)
-            self._graph = Graph(export.folder, name)
+            self._graph = Graph(export.folder, name, queries=self._runs_queries)
             if self._agrees(np.load(export.file("expected.npy"))):
                 return name
         self._graph = None
@@ -108,6 +109,7 @@ class _TextModel(Model):
         prefixes = (self._tokenizer.encode(p.strip(), add_special_tokens=False).ids for p in self._manifest["prefixes"])
         self._heads = [framed.ids[: inner[0]] + prefix for prefix in prefixes]
         self._tail = framed.ids[inner[-1] + 1 :]
+        self._runs_queries = not export.has("query_weights.npy")
 
     def _cut(self, text: str, query: bool, whole: bool = False, heading: int = 0) -> list[Window]:
         room = self._manifest["limit"] - len(self._heads[not query]) - len(self._tail)
@@ -120,7 +122,9 @@ class _TextModel(Model):
         if (graph := self._graph) is None:
             return self._child.run([window.text for window in windows], query)
         framed = [self._heads[not query] + window.tokens + self._tail for window in windows]
-        return self._child.run_tokens(framed) if gpu else np.array([self._finish(graph.run(ids)) for ids in framed])
+        if gpu:
+            return self._child.run_tokens(framed)
+        return np.array([self._finish(graph.run(ids, query=query)) for ids in framed])
 
     def _query_row(self, text: str) -> Floats:
         return np.asarray(self._rows(self._cut(text, True), True)[0])

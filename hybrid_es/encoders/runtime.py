@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import orjson
 
 from hybrid_es.core.encoding import Floats
 from hybrid_es.core.errors import ModelError
+from hybrid_es.core.process import cores
 
 # The most that two neighbouring weights may sum to. A CPU without VNNI adds their products in 16 bits, and clips.
 GRAPHS = {"int8": 254, "int7": 127, "fp32": None}
 
 _TEXTS_AT_ONCE = 256  # a query may be waiting for the same child
+_QUERY_THREADS = 4
+_CALM = 0.05  # seconds after two texts last ran at once, until a query counts as alone
 _QUERIES = ["How do Tides work?"]
 _DOCUMENTS = [
     "The Moon's gravity pulls the oceans into two bulges, so most coasts see high water twice a day (every 12.4 h).",
@@ -36,12 +41,14 @@ def probes(kind: str, query: bool) -> list[Any]:
     return [[_QUERIES[0], text] for text in texts] if kind == "cross" else texts
 
 
-def _session(file: Path) -> Any:
-    """Runs on the caller's thread alone: texts run side by side instead, and there is no pool to lose in a fork."""
+def _session(file: Path, threads: int = 1) -> Any:
+    # Left on, it reports to its makers, from a thread whose absence hangs a forked child at exit.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the other legs need those cores
     options.enable_mem_pattern = False  # it would keep a plan for each length of text
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(str(file), options, ["CPUExecutionProvider"])
@@ -52,20 +59,41 @@ def saturates(probe: Path) -> bool:
     return bool(_session(probe).run(None, {"x": np.ones((16, 64), np.float32)})[0].min() < 0.99)
 
 
+def _release(session: Any, parent: int) -> None:
+    """A forked child must never free its parent's session: it would wait for ever for threads that it lacks."""
+    if os.getpid() != parent:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
 class Graph:
-    def __init__(self, folder: Path, name: str) -> None:
-        self._session = _session(folder / f"{name}.onnx")
+    """Texts run side by side, on a thread each. A query that is alone is spread over a few, with the same answer."""
+
+    _running: ClassVar[list[None]] = []
+    _crowded_until: ClassVar[float] = 0.0
+
+    def __init__(self, folder: Path, name: str, *, queries: bool) -> None:
+        self._session = self._spread = _session(folder / f"{name}.onnx")
+        if queries and cores() > 1:
+            self._spread = _session(folder / f"{name}.onnx", min(cores(), _QUERY_THREADS))
+            weakref.finalize(self, _release, self._spread, os.getpid())
         self._words, self._positions, self._second_text = (
             np.asarray(np.load(folder / f"{table}.npy", mmap_mode="r"))
             for table in ("words", "positions", "second_text")
         )
 
-    def run(self, tokens: Sequence[int], second_text: int | None = None) -> Floats:
+    def run(self, tokens: Sequence[int], second_text: int | None = None, *, query: bool = False) -> Floats:
         x = self._words.take(tokens, axis=0)
         x += self._positions[: len(tokens)]
         if second_text is not None:
             x[second_text:] += self._second_text
-        return np.asarray(self._session.run(None, {"x": x})[0][0])
+        if Graph._running:
+            Graph._crowded_until = time.monotonic() + _CALM
+        session = self._spread if query and time.monotonic() > Graph._crowded_until else self._session
+        Graph._running.append(None)
+        try:
+            return np.asarray(session.run(None, {"x": x})[0][0])
+        finally:
+            Graph._running.pop()
 
 
 def _stop(process: subprocess.Popen[bytes], parent: int) -> None:

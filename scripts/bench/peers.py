@@ -16,7 +16,7 @@ from pathlib import Path
 from scripts.bench.common import judged, ndcg, seconds, table
 from scripts.bench.systems import PACKAGES, SYSTEMS, Ours
 
-QUIET = {"HAYSTACK_TELEMETRY_ENABLED": "false", "HF_HUB_OFFLINE": "1"}
+QUIET = {"HAYSTACK_TELEMETRY_ENABLED": "false", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
 SPEEDS = ("p50", "p95", "batch", "concurrent")
 
 

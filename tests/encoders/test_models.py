@@ -1,5 +1,6 @@
 """Our runtimes against sentence-transformers itself, which runs in a child process."""
 
+import math
 import shutil
 from pathlib import Path
 
@@ -83,9 +84,17 @@ def test_the_cross_encoder_matches_the_original():
     assert CrossEncoder.load(DEFAULT_RERANKER).score(TEXTS[0], TEXTS) == pytest.approx(expected, abs=0.6)
 
 
+def test_a_query_has_one_vector_whether_it_runs_alone_or_in_a_crowd(dense_model, monkeypatch):
+    vectors = []
+    for until in (-math.inf, math.inf):
+        monkeypatch.setattr(runtime.Graph, "_crowded_until", until)
+        vectors.append([dense_model.query(text).tolist() for text in TEXTS])
+    assert vectors[0] == vectors[1]
+
+
 def test_an_export_that_fails_its_check_gives_way_to_the_original(dense_model, monkeypatch):
     monkeypatch.setattr(models, "_loaded", {})
-    monkeypatch.setattr(runtime.Graph, "run", lambda graph, tokens: np.ones(384, np.float32))
+    monkeypatch.setattr(runtime.Graph, "run", lambda graph, tokens, query: np.ones(384, np.float32))
     model = DenseModel.load(DENSE, runtime="int8")
     monkeypatch.undo()
     assert (model.runtime, model.ref) == ("torch", dense_model.ref)

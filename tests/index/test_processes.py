@@ -71,6 +71,23 @@ def test_a_child_forked_after_a_search_can_search_and_write(create, url, name, t
     assert verified(index) == 6
 
 
+def test_a_forked_child_can_let_go_of_its_parents_model_and_exit(dense_model, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    script = """
+        import gc, os, signal, sys
+        from hybrid_es.encoders.models import DenseModel
+        model = DenseModel.load(sys.argv[1])
+        model.query("cat")
+        if not (child := os.fork()):
+            signal.alarm(30)
+            model = None
+            gc.collect()
+            sys.exit()
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(script, dense_model.ref.name) == "0\n"
+
+
 def test_a_script_with_no_main_guard_and_no_close_runs_once_and_exits(tmp_path, dense_model):
     script = tmp_path / "script.py"
     script.write_text(
