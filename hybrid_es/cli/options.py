@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +58,23 @@ def _gathered(name: str, options: list[Any], build: Callable[..., dict[str, Any]
     return decorate
 
 
+def _import_client() -> None:
+    """The client loads each of these that is installed, which takes a quarter of a cold search. We use none."""
+    unused = {"aiohttp", "httpx", "requests", "pyarrow"} - sys.modules.keys()
+    absent: dict[str, Any] = dict.fromkeys(unused)
+    sys.modules.update(absent)
+    try:
+        import_module("elasticsearch")
+    finally:
+        for name in unused:
+            del sys.modules[name]
+
+
 def _place(user: str | None = None, password: str | None = None, **given: Any) -> dict[str, Any]:
     if (user is None) != (password is None):
         raise InputError("--user and --password (or HYBRID_ES_PASSWORD) go together.")
+    if given.keys() & {"url", "cloud_id"}:
+        _import_client()
     return given | ({"basic_auth": (user, password)} if user else {})
 
 
