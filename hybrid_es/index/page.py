@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import Document, field_text, pick, split_key, values_at
 from hybrid_es.core.results import Hit, LegHit, SearchResult
 from hybrid_es.engines.base import Run
@@ -38,10 +37,8 @@ def _grouped(retrieval: Retrieval, keys: list[str]) -> tuple[list[str], dict[str
 
 
 def _highlights(retrieval: Retrieval, document: Document) -> dict[str, list[str]]:
-    settings = retrieval.settings
-    analyse = analyzer(settings.language)
-    terms = set(analyse.terms(retrieval.query))
-    marked = {field: highlight(field_text(document, field), terms, analyse) for field in settings.read_fields}
+    texts = {field: field_text(document, field) for field in retrieval.settings.read_fields}
+    marked = {field: highlight(text, retrieval.matches(text)) for field, text in texts.items()}
     return {field: fragments for field, fragments in marked.items() if fragments}
 
 

@@ -62,7 +62,7 @@ def _pairs(retrieval: Retrieval, weight: float) -> dict[str, float]:
 
 def _usage(retrieval: Retrieval, rows: Ints, vectors: Floats) -> Floats:
     """The query's words as these documents use them. A model knows little of a rare word, but its documents do."""
-    words = list(dict.fromkeys(analyzer(retrieval.settings.language).terms(retrieval.query)))[:_USED_TERMS]
+    words = list(retrieval.terms)[:_USED_TERMS]
     asked = np.unique(np.array(list(map(term_id, words)), np.uint32))
     own = vectors - retrieval.view.centre * vectors.any(axis=1, keepdims=True)
     return similar.usage(*_terms(retrieval, rows), own, Sparse(asked, retrieval.view.idf(asked)))

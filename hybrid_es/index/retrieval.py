@@ -6,10 +6,11 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, TypeVar
 
+from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import Document, id_of
 from hybrid_es.core.encoding import Ints
 from hybrid_es.core.errors import (
@@ -55,6 +56,19 @@ class Retrieval:
         self.timings: dict[str, float] = {}
         self._errors: list[Exception] = []
         self._documents: dict[str, Document | None] = {}
+        self._matches: dict[str, list[tuple[str, int, int]]] = {}
+
+    @cached_property
+    def terms(self) -> dict[str, None]:
+        """The query's distinct terms, in order."""
+        return dict.fromkeys(analyzer(self.settings.language).terms(self.query))
+
+    def matches(self, text: str) -> list[tuple[str, int, int]]:
+        """Where the query's terms stand in a text. Reranking, passages and highlights analyse it once between them."""
+        if text not in self._matches:
+            terms = self.terms
+            self._matches[text] = [span for span in analyzer(self.settings.language).spans(text) if span[0] in terms]
+        return self._matches[text]
 
     def timed(self, stage: str, work: Callable[[], T]) -> T:
         started = time.perf_counter()

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Collection
-
-from hybrid_es.core.analysis import Analyzer
 
 _FRAGMENT = 200
 _FRAGMENTS = 3
 _PASSAGE = 1200
 
 
-def highlight(text: str, terms: Collection[str], analyzer: Analyzer) -> list[str]:
-    """The fragments with the most distinct query terms, in order, as escaped HTML with <mark> around each term."""
+def highlight(text: str, matches: list[tuple[str, int, int]]) -> list[str]:
+    """The fragments with the most distinct matched terms, in order, as escaped HTML with <mark> around each match."""
     groups: list[list[tuple[str, int, int]]] = []
-    for span in (span for span in analyzer.spans(text) if span[0] in terms):
+    for span in matches:
         if not groups or (len(text) > _FRAGMENT and span[2] - groups[-1][0][1] > _FRAGMENT * 0.75):
             groups.append([])
         groups[-1].append(span)

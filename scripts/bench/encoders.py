@@ -12,7 +12,7 @@ from statistics import median
 
 from sentence_transformers import CrossEncoder, SentenceTransformer, SparseEncoder
 
-from hybrid_es import HybridIndex
+from hybrid_es import RRF, HybridIndex
 from hybrid_es.core.settings import DEFAULT_RERANKER
 from hybrid_es.encoders import models
 from scripts.bench.common import MODEL, documents, judged, median_ms, ndcg, sample, seconds, table, whole_text
@@ -57,20 +57,31 @@ def sparse(name, some, block):
 
 
 def reranking(name, index, queries, judgments):
+    """Each side orders the same 20 hits. Our search reads their best passages, and its retrieval is timed too."""
     ours, theirs = models.CrossEncoder.load(name), CrossEncoder(name)
-    scorers = [ours.score, lambda query, texts: theirs.predict([(query, text) for text in texts])]
-    for score in scorers:
-        score("warm", ["up"] * 20)
-    taken, rankings, pairs = [0, 0], [{}, {}], 0
-    for id, query in queries.items():
-        hits = index.search(query, size=20).hits
-        pairs += len(texts := [whole_text(hit.document) for hit in hits])
+
+    def our_search(query, hits):
+        found = index.search(query, size=20, rerank=20, rerank_blend=False, fusion=RRF(), strict=True).hits
+        return list(map({hit.id: hit.rerank_score for hit in found}.get, (hit.id for hit in hits)))
+
+    scorers = [
+        our_search,
+        lambda query, hits: ours.score(query, [whole_text(hit.document) for hit in hits]),
+        lambda query, hits: theirs.predict([(query, whole_text(hit.document)) for hit in hits]),
+    ]
+    taken, rankings, pairs = [0, 0, 0], [{}, {}, {}], 0
+    for id, query in [(None, "warm up"), *queries.items()]:
+        hits = index.search(query, size=20, fusion=RRF()).hits
         for side, score in enumerate(scorers):
             scores = []
-            taken[side] += seconds(lambda: scores.extend(score(query, texts)))  # noqa: B023
+            spent = seconds(lambda: scores.extend(score(query, hits)))  # noqa: B023
+            taken[side] += spent * (id in queries)
             rankings[side][id] = [hit.id for _, hit in sorted(zip(scores, hits, strict=True), key=lambda p: -p[0])]
-    yield rate("reranking, pairs", pairs, *taken)
-    yield ["its nDCG@10", *(f"{ndcg({id: judgments[id] for id in queries}, side):.4f}" for side in rankings), None]
+        pairs += len(hits) * (id in queries)
+    found = [ndcg({id: judgments[id] for id in queries}, {id: side[id] for id in queries}) for side in rankings]
+    for side, label in enumerate(["a whole reranked search", "reranking the same tokens"]):
+        yield rate(f"{label}, pairs", pairs, taken[side], taken[2])
+        yield ["its nDCG@10", f"{found[side]:.4f}", f"{found[2]:.4f}", None]
 
 
 def main():
@@ -86,7 +97,7 @@ def main():
     some, (queries, judgments) = sample(documents(f"{given.folder}/corpus.jsonl"), given.words), judged(given.folder)
     with tempfile.TemporaryDirectory() as folder:
         rows = list(indexing(given.dense, some, list(queries.values()), folder, given.block))
-        with HybridIndex.open("windows", data_dir=folder) as index:
+        with HybridIndex.open("windows", data_dir=folder, reranker=given.reranker) as index:
             rows += reranking(given.reranker, index, dict(list(queries.items())[: given.reranked]), judgments)
     rows += [sparse(given.sparse, some[: 2 * given.block], given.block // 2)] if given.sparse else []
     table(["", "hybrid_es", "sentence-transformers", "ratio"], rows)

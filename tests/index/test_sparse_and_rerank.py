@@ -67,14 +67,15 @@ def test_the_cross_encoder_reorders_the_top(create, url):
     assert hits[1].rerank_score > 0 > hits[2].rerank_score
 
 
-def test_the_reranker_reads_a_long_documents_best_passage(create):
+@pytest.mark.parametrize("options", [{}, {"windows": False}, {"dense": None}], ids=str)
+def test_the_reranker_reads_a_long_documents_best_passage(create, options):
     class Finder:
         def score(self, query, texts):
             return [len(text) * ("Canberra" in text) for text in texts]
 
     long = {"id": "long", "text": "The committee met to review the budget. " * 300 + "Canberra is the capital."}
-    [hit] = create(None, [long], reranker=Finder()).search("capital of Australia", rerank=1).hits
-    assert 0 < hit.rerank_score < 2500
+    [hit] = create(None, [long], reranker=Finder(), **options).search("capital of Australia", rerank=1).hits
+    assert 0 < hit.rerank_score < 1600
 
 
 def test_users_can_bring_a_reranker_and_a_late_one_is_left_behind(create):
