@@ -6,11 +6,12 @@ The embedded engine indexes with this. Highlights and feedback use it on every e
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from functools import cache, lru_cache
 
 import tantivy
 
+from hybrid_es.core.encoding import term_id
 from hybrid_es.core.errors import InputError
 
 STEMMED = (
@@ -51,7 +52,10 @@ class Analyzer:
                 builder = builder.filter(tantivy.Filter.stopword(language))
             builder = builder.filter(tantivy.Filter.stemmer(language))
         self.native = builder.build()
-        self._word_terms = lru_cache(1 << 15)(self.native.analyze)
+        self._word_id = lru_cache(1 << 15)(self._id_of_word)
+
+    def _id_of_word(self, word: str) -> int:
+        return term_id(terms[0]) if len(terms := self.native.analyze(word)) == 1 else -1
 
     def prepare(self, text: str) -> str:
         """What `native` must be given: tantivy has no bigram filter for scripts without spaces."""
@@ -63,13 +67,13 @@ class Analyzer:
     def positions(self, text: str) -> list[tuple[int, str]]:
         return [(token.position, token.text) for token in self.native.pre_tokenize(self.prepare(text)).tokens]
 
-    def spellings(self, text: str, wanted: Collection[int], id: Callable[[str], int]) -> Iterator[tuple[str, int]]:
+    def spellings(self, text: str, wanted: Collection[int]) -> Iterator[tuple[str, int]]:
         """The first word of the text for each term whose id is wanted."""
         if not wanted:
             return
         for word in dict.fromkeys(re.findall(r"\w+", self.prepare(text))):
-            if len(word) < _LONGEST and len(terms := self._word_terms(word)) == 1 and id(terms[0]) in wanted:
-                yield word, id(terms[0])
+            if len(word) < _LONGEST and (id := self._word_id(word)) in wanted:
+                yield word, id
 
     def spans(self, text: str) -> list[tuple[str, int, int]]:
         """Each term with the characters that it came from."""

@@ -83,6 +83,9 @@ class Bm25Query(NamedTuple):
 
 
 class Engine(Protocol):
+    remote: bool
+    """Whether another process does its work, so that ours can do something else meanwhile."""
+
     def bm25(self, query: Bm25Query, size: int, filter: Filter | None, deadline: float | None) -> Run: ...
 
     def nearest(self, query: Floats | Sparse, size: int, filter: Filter | None, deadline: float | None) -> Run:

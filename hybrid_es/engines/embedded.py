@@ -63,6 +63,8 @@ class EmbeddedEngine:
     A document's sequence number is tantivy's operation stamp, which is committed with it.
     """
 
+    remote = False
+
     def __init__(self, folder: Path, settings: Settings, check_writable: Callable[[], None]) -> None:
         self._folder, self._check_writable = folder, check_writable
         self._meta = folder / "meta.json"

@@ -43,6 +43,8 @@ def mapped_fields(server: Transport, name: str) -> dict[str, Any]:
 class ServerEngine(ServerWrites):
     """`target` is the alias or index that requests go to; `name` is the index's own name."""
 
+    remote = True
+
     def __init__(self, server: Transport, name: str, settings: Settings, target: str | None = None) -> None:
         super().__init__(server, target or name, concrete_name(name, settings), settings)
         self._primaries: tuple[float, dict[tuple[str, int], str]] = (0.0, {})

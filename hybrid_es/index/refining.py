@@ -21,6 +21,7 @@ _POOL, _USED_TERMS = 200, 64  # the candidates and query terms from which usage 
 _LIFT = 0.3  # how far usage may raise a candidate, when the first are chosen, as a share of the top score
 _CROWD, _AWAY = 60, 0.4  # what all the candidates share cannot tell them apart, so the dense query moves away from it
 _DENSE_LIKENESS = 0.25  # the rest of two documents' similarity is in their words
+_NEIGHBOURHOOD = 2.5  # candidates that may be neighbours, for each one that is smoothed
 _READ = 5000  # characters of a document in which to look for a term's spelling
 
 
@@ -30,10 +31,11 @@ def _vectors(retrieval: Retrieval, rows: Ints) -> Floats:
     sums = np.zeros((len(rows), vectors.shape[1]), np.float32)
     places = np.flatnonzero(np.diff(owners, prepend=-1))
     last = np.append(np.diff(owners), 1) != 0
-    while len(places):  # every row's first window, then its second: numpy's reduceat is several times slower
-        sums[owners[places]] += vectors[places]
-        places = places[~last[places]] + 1
-    return unit(sums)
+    sums[owners[places]] = vectors.take(places, 0)
+    while len(places := places[~last[places]] + 1):  # every second window, then third: reduceat is several times slower
+        sums[owners[places]] += vectors.take(places, 0)
+    sums /= np.maximum(np.sqrt(np.einsum("ij,ij->i", sums, sums)), 1e-12)[:, None]
+    return sums
 
 
 def _terms(retrieval: Retrieval, rows: Ints) -> tuple[Ints, Sparse]:
@@ -48,7 +50,7 @@ def _expansion(retrieval: Retrieval, terms: Sparse, documents: list[Document], s
     words = {}
     for document in documents:
         text = text_of(document, retrieval.settings.embedded_fields)[:_READ]
-        for word, id in analyse.spellings(text, wanted.keys(), term_id):
+        for word, id in analyse.spellings(text, wanted.keys()):
             words[word] = wanted.pop(id)
     scale = max(len(analyse.terms(retrieval.query)), 1) * share / (1 - share) / (sum(words.values()) or 1)
     return {word: weight * scale for word, weight in words.items()}
@@ -64,7 +66,8 @@ def _usage(retrieval: Retrieval, rows: Ints, vectors: Floats) -> Floats:
     """The query's words as these documents use them. A model knows little of a rare word, but its documents do."""
     words = list(retrieval.terms)[:_USED_TERMS]
     asked = np.unique(np.array(list(map(term_id, words)), np.uint32))
-    own = vectors - retrieval.view.centre * vectors.any(axis=1, keepdims=True)
+    own = vectors - retrieval.view.centre
+    own[~vectors.any(axis=1)] = 0
     return similar.usage(*_terms(retrieval, rows), own, Sparse(asked, retrieval.view.idf(asked)))
 
 
@@ -74,6 +77,7 @@ def moved_queries(retrieval: Retrieval, runs: dict[str, Run], fused: Run, option
         return {}
     floor, dense = min(min(fused.values()), 0), "dense" in runs and options.dense
     if dense:
+        retrieval.expect(list(islice(fused, 2 * options.documents)))
         pool = retrieval.view.rows(keys := list(islice(fused, _POOL)))
         vectors = _vectors(retrieval, pool)
         usage = options.usage * _usage(retrieval, pool, vectors)
@@ -105,11 +109,15 @@ def moved_queries(retrieval: Retrieval, runs: dict[str, Run], fused: Run, option
 
 
 def smoothed(retrieval: Retrieval, fused: Run, options: Smoothing) -> Run:
-    if len(keys := list(islice(fused, options.top))) < 2:
+    if len(keys := list(islice(fused, int(options.top * _NEIGHBOURHOOD)))) < 2:
         return fused
+    retrieval.expect(keys[: 2 * (retrieval.request.offset + retrieval.request.size)])
     rows = retrieval.view.rows(keys)
-    similarity = similar.lexical_similarity(*_terms(retrieval, rows), len(rows))
+    owners, terms = _terms(retrieval, rows)
+    vectors: Floats = np.empty((len(rows), 0), np.float32)
     if "dense" in retrieval.queries:
-        similarity = similarity + _DENSE_LIKENESS * (similar.gram(_vectors(retrieval, rows)) - similarity)
-    scores = similar.smooth(np.array([fused[key] for key in keys]), similarity, options)
-    return ranked(fused | dict(zip(keys, scores.tolist(), strict=True)))
+        vectors = _vectors(retrieval, rows) * _DENSE_LIKENESS**0.5
+        terms = Sparse(terms.ids, terms.weights * (1 - _DENSE_LIKENESS) ** 0.5)
+    likeness = similar.likeness(owners, terms, vectors, options.top)
+    scores = similar.smooth(np.array([fused[key] for key in keys]), likeness, options)
+    return ranked(fused | dict(zip(keys, scores.tolist(), strict=False)))

@@ -56,6 +56,7 @@ class Retrieval:
         self.timings: dict[str, float] = {}
         self._errors: list[Exception] = []
         self._documents: dict[str, Document | None] = {}
+        self._expected: list[Future[None]] = []
         self._matches: dict[str, list[tuple[str, int, int]]] = {}
 
     @cached_property
@@ -143,19 +144,27 @@ class Retrieval:
         deadline = max(self.deadline, time.monotonic() + min(max(self._timeout, _LEAST_FETCH_TIME), DEFAULT_TIMEOUT))
         return self.engine.fetch(keys, self.request.filter, fields, deadline) if keys else {}
 
+    def _load(self, keys: Sequence[str], text: bool) -> None:
+        request, unknown = self.request, [key for key in keys if key not in self._documents]
+        fields = request.fields
+        if fields is not None and (text or request.highlight or request.passages):
+            fields = [*fields, *self.settings.read_fields]
+        fetched = self.fetch(unknown, fields)
+        self._documents.update({key: fetched.get(key) for key in unknown})
+
+    def expect(self, keys: Sequence[str]) -> None:
+        """A server fetches these likely hits while we work out which of them are wanted."""
+        if self.engine.remote and not self._inline:
+            self._expected.append(pool("fetch", _THREADS).submit(self._load, keys, True))
+
     def first(self, keys: Iterable[str], count: int, *, text: bool = False) -> dict[str, Document]:
         """The first `count` of these that the engine vouches for. `text` says that their text will be read."""
-        request, remaining = self.request, iter(keys)
+        while self._expected:
+            self._expected.pop().result()
         found: dict[str, Document] = {}
-        reads_text = text or request.highlight or request.passages
-        fields = request.fields
-        if fields is not None and reads_text:
-            fields = [*fields, *self.settings.read_fields]
-        batch = count
+        remaining, batch = iter(keys), count
         while len(found) < count and (some := list(islice(remaining, batch))):
-            unknown = [key for key in some if key not in self._documents]
-            fetched = self.fetch(unknown, fields)
-            self._documents |= {key: fetched.get(key) for key in unknown}
+            self._load(some, text)
             found |= {key: document for key in some if (document := self._documents[key]) is not None}
             batch *= 2
         return dict(islice(found.items(), count))

@@ -40,11 +40,11 @@ class Feedback:
 
 @dataclass(frozen=True, kw_only=True)
 class Smoothing:
-    """Among the `top` candidates, each takes the share `weight` of its score from its nearest `neighbours`."""
+    """Each of the `top` candidates takes the share `weight` of its score from its nearest `neighbours`."""
 
     top: int = 60
-    neighbours: int = 5
-    weight: float = 0.3
+    neighbours: int = 8
+    weight: float = 0.38
 
     def __post_init__(self) -> None:
         check_range("Smoothing's top", self.top, 2, 500, whole=True)

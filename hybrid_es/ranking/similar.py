@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid_es.core.encoding import Floats, Ints, Sparse, unit
+from hybrid_es.core.encoding import TERM_SPACE, Floats, Ints, Sparse, unit
 from hybrid_es.ranking.recipe import Smoothing
 
 _BLOCK = 64
+_ROUNDING = 1e-10  # squared likeness that is only an error of arithmetic
 
 
 def shares(scores: Floats, floor: float) -> Floats:
@@ -38,30 +39,41 @@ def usage(owners: Ints, terms: Sparse, vectors: Floats, asked: Sparse) -> Floats
     return unit(np.einsum("t,tj->j", asked.weights, unit(np.einsum("ti,ij->tj", matrix, vectors))))
 
 
-def lexical_similarity(owners: Ints, terms: Sparse, documents: int) -> Floats:
-    """Dot products between documents. A term that only one of them holds adds nothing, so it gets no column."""
-    _, columns, holders = np.unique(terms.ids, return_inverse=True, return_counts=True)
-    shared = holders[columns] > 1
-    matrix = np.zeros((documents, int((holders > 1).sum())), np.float32)
-    matrix[owners[shared], (np.cumsum(holders > 1) - 1)[columns[shared]]] = terms.weights[shared]
-    return gram(matrix)
+def likeness(owners: Ints, terms: Sparse, vectors: Floats, count: int) -> Floats:
+    """How alike the first `count` documents are to each of them all: the dot product of their terms and vectors.
+
+    Each one's mean likeness to the others is taken off, or a document that resembles all would be everyone's neighbour.
+    """
+    documents, weights = len(vectors), terms.weights
+    table = np.empty(TERM_SPACE, np.int32)
+    table[terms.ids] = np.arange(len(owners), dtype=np.int32)
+    numbers = table.take(terms.ids).astype(np.intp)  # one for each distinct term, without sorting them
+    used = np.zeros(len(owners), bool)
+    used[numbers[owners < count]] = True
+    used &= np.bincount(numbers, minlength=len(owners)) > 1  # any other term adds nothing, so it gets no column
+    width, kept = vectors.shape[1] + int(used.sum()), np.flatnonzero(used[numbers])
+    matrix = np.zeros((documents, width + -width % _BLOCK), np.float32)
+    matrix[:, : vectors.shape[1]] = vectors
+    matrix[owners[kept], (np.cumsum(used) - 1 + vectors.shape[1])[numbers[kept]]] = weights[kept]
+    sums = np.bincount(owners, weights * (np.bincount(numbers, weights)[numbers] - weights), documents)
+    means = (sums + np.einsum("ij,ij->i", vectors, vectors.sum(axis=0) - vectors)) / (documents - 1)
+    return np.asarray(_products(matrix, count) - (means[:count, None] + means) / 2)
 
 
-def gram(matrix: Floats) -> Floats:
-    """`matrix @ matrix.T`, in blocks too small for BLAS to wake its threads, which would spin against the legs."""
-    rows, width = matrix.shape
-    padded = np.zeros((rows, width + -width % _BLOCK), np.float32)
-    padded[:, :width] = matrix
-    blocks = padded.reshape(rows, -1, _BLOCK).transpose(1, 0, 2)
-    return np.asarray((blocks @ blocks.transpose(0, 2, 1).copy()).sum(axis=0))
+def _products(matrix: Floats, count: int) -> Floats:
+    """`matrix[:count] @ matrix.T`, in blocks too small for BLAS to wake its threads, which spin against the legs."""
+    blocks = matrix.reshape(len(matrix), -1, _BLOCK).transpose(1, 0, 2)
+    first = blocks[:, :count].transpose(0, 2, 1).copy()
+    return np.concatenate([(blocks[:, at : at + _BLOCK] @ first).sum(axis=0) for at in range(0, len(matrix), _BLOCK)]).T
 
 
-def smooth(scores: Floats, similarity: Floats, options: Smoothing) -> Floats:
-    """Stays within the range of `scores`. A document with no similar neighbour keeps its score."""
-    others = np.maximum(similarity, 0)
+def smooth(scores: Floats, likeness: Floats, options: Smoothing) -> Floats:
+    """A score for each row of `likeness`, within the range of `scores`. One with no like neighbour keeps its score."""
+    others, own = np.maximum(likeness, 0), scores[: len(likeness)]
     np.fill_diagonal(others, 0)
-    nearest = np.argsort(-others, axis=1, kind="stable")[:, : options.neighbours]
-    weights = np.take_along_axis(others, nearest, axis=1).astype(np.float64) ** 2
+    count = min(options.neighbours, len(scores) - 1)
+    nearest = np.argpartition(-others, count, axis=1)[:, :count]
+    weights = np.take_along_axis(others, nearest, axis=1) ** 2
     total = weights.sum(axis=1)
-    mean = np.where(total > 0, (weights * scores[nearest]).sum(axis=1) / np.maximum(total, 1e-30), scores)
-    return np.asarray((1 - options.weight) * scores + options.weight * mean)
+    mean = np.where(total > _ROUNDING, (weights * scores[nearest]).sum(axis=1) / np.maximum(total, _ROUNDING), own)
+    return np.asarray((1 - options.weight) * own + options.weight * mean)

@@ -145,7 +145,8 @@ class Segment:
     def weights(self, kind: str, rows: Ints) -> tuple[Ints, Sparse]:
         """The "sparse" weights or "terms" counts of these rows, with each one's index in `rows`."""
         places, owners = _spread(self._arrays[f"{kind}_starts"], rows)
-        return owners, Sparse(self._arrays[f"{kind}_ids"][places], widen(self._arrays[f"{kind}_weights"][places]))
+        ids, weights = (self._arrays[f"{kind}_{part}"].take(places) for part in ("ids", "weights"))
+        return owners, Sparse(ids, widen(weights))
 
     def _vectors(self, places: Ints) -> Floats:
         vectors, scales = self._arrays["vectors"].take(places, 0), self._arrays.get("vectors_scales")

@@ -115,7 +115,7 @@ class View:
     def idf(self, terms: Ints) -> Floats:
         """BM25's. As in Lucene, a deleted document counts until its segment is rebuilt."""
         held = self._frequencies.take(terms).astype(np.float32)
-        return np.asarray(np.log1p(np.maximum(len(self.alive) - held + 0.5, 0.5) / (held + 0.5)))
+        return np.asarray(np.log((len(self.alive) + 1) / (np.minimum(held, len(self.alive)) + 0.5)))
 
     @cached_property
     def centre(self) -> Floats | float:

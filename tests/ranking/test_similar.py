@@ -1,0 +1,36 @@
+"""The arithmetic of smoothing, against its plain definition."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hybrid_es import Smoothing
+from hybrid_es.core.encoding import Sparse
+from hybrid_es.ranking import similar
+
+
+@given(
+    st.integers(0, 999), st.integers(2, 150), st.integers(2, 80), st.sampled_from([0, 5]), st.sampled_from([0, 0.05])
+)
+def test_likeness_is_the_dot_product_less_both_means(seed, documents, count, width, density):
+    rng = np.random.default_rng(seed)
+    held = (rng.random((documents, 300)) * (rng.random((documents, 300)) < density)).astype(np.float32)
+    vectors = rng.normal(size=(documents, width)).astype(np.float32)
+    owners, ids = np.nonzero(held)
+    products = held @ held.T + vectors @ vectors.T
+    np.fill_diagonal(products, 0)
+    means = products.sum(axis=1) / (documents - 1)
+    found = similar.likeness(owners, Sparse((ids * 3001).astype(np.uint32), held[owners, ids]), vectors, count)
+    others = ~np.eye(documents, dtype=bool)[:count]
+    expected = (products - (means[:, None] + means) / 2)[:count]
+    assert np.allclose(found[others], expected[others], atol=1e-4)
+    scores = rng.normal(size=documents)
+    smoothed = similar.smooth(scores, found, Smoothing())
+    assert scores.min() - 1e-9 <= smoothed.min() <= smoothed.max() <= scores.max() + 1e-9
+
+
+def test_a_score_moves_toward_its_neighbours_and_stays_if_it_has_none():
+    likeness = np.array([[9, -1, 2, 1], [-1, 9, 0, -1]], float)
+    smoothed = similar.smooth(np.array([1, 0.8, 0.5, 0]), likeness, Smoothing(weight=0.5))
+    assert smoothed == pytest.approx([0.5 + 0.5 * (4 * 0.5 + 1 * 0) / 5, 0.8])
