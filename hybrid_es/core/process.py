@@ -38,11 +38,15 @@ def ahead(items: Iterator[T], count: int = 4) -> Iterator[T]:
         maker.shutdown(wait=False, cancel_futures=True)
 
 
-def on_every_core(name: str, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """Maps in order. Each kind of work has its own threads, so that a search never queues behind indexing."""
+def on_every_core(name: str, function: Callable[[T], R], items: Sequence[T], *, waits: bool = False) -> list[R]:
+    """Maps in order. Each kind of work has its own threads, so that a search never queues behind indexing.
+
+    Work that `waits` for a server gets a few more threads than there are cores.
+    """
     if len(items) < 2:
         return [function(item) for item in items]
-    step = min(8, max(1, len(items) // (8 * cores())))
+    threads = cores() + 6 * waits
+    step = min(8, max(1, len(items) // (8 * threads)))
     chunks = (items[start : start + step] for start in range(0, len(items), step))
-    done = pool(name, cores()).map(lambda chunk: [function(item) for item in chunk], chunks)
+    done = pool(name, threads).map(lambda chunk: [function(item) for item in chunk], chunks)
     return [result for chunk in done for result in chunk]

@@ -6,6 +6,7 @@ import shutil
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self, Unpack
 
 from hybrid_es.core.documents import Document, id_of, to_ids
@@ -189,7 +190,8 @@ class HybridIndex:
         if isinstance(queries, str) or not isinstance(queries, Iterable):
             raise InputError("search_many takes a list of queries. For one, use search.")
         checked = list(map(check_query, queries))
-        return on_every_core("queries", lambda query: self._search(query, options, len(checked) > 1), checked)
+        search = partial(self._search, options=options, inline=len(checked) > 1)
+        return on_every_core("queries", search, checked, waits=self._live.current.engine.remote)
 
     async def asearch(self, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
         """`search`, without blocking the event loop."""
