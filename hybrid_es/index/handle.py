@@ -191,7 +191,8 @@ class HybridIndex:
             raise InputError("search_many takes a list of queries. For one, use search.")
         checked = list(map(check_query, queries))
         search = partial(self._search, options=options, inline=len(checked) > 1)
-        return on_every_core("queries", search, checked, waits=self._live.current.engine.remote)
+        pressed = options.get("timeout") or options.get("rerank")  # more at once would bring each nearer its deadline
+        return on_every_core("queries", search, checked, waits=self._live.current.engine.remote and not pressed)
 
     async def asearch(self, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
         """`search`, without blocking the event loop."""
