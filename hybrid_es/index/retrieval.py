@@ -159,8 +159,8 @@ class Retrieval:
 
     def first(self, keys: Iterable[str], count: int, *, text: bool = False) -> dict[str, Document]:
         """The first `count` of these that the engine vouches for. `text` says that their text will be read."""
-        while self._expected:
-            self._expected.pop().result()
+        for fetching in self._expected:
+            fetching.result()
         found: dict[str, Document] = {}
         remaining, batch = iter(keys), count
         while len(found) < count and (some := list(islice(remaining, batch))):
