@@ -34,8 +34,7 @@ def _vectors(retrieval: Retrieval, rows: Ints) -> Floats:
     sums[owners[places]] = vectors.take(places, 0)
     while len(places := places[~last[places]] + 1):  # every second window, then third: reduceat is several times slower
         sums[owners[places]] += vectors.take(places, 0)
-    sums /= np.maximum(np.sqrt(np.einsum("ij,ij->i", sums, sums)), 1e-12)[:, None]
-    return sums
+    return unit(sums)
 
 
 def _terms(retrieval: Retrieval, rows: Ints) -> tuple[Ints, Sparse]:

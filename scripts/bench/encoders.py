@@ -69,16 +69,16 @@ def reranking(name, index, queries, judgments):
         lambda query, hits: ours.score(query, [whole_text(hit.document) for hit in hits]),
         lambda query, hits: theirs.predict([(query, whole_text(hit.document)) for hit in hits]),
     ]
+    for score in scorers:
+        score("warm up", index.search("warm up", size=20, fusion=RRF()).hits)
     taken, rankings, pairs = [0, 0, 0], [{}, {}, {}], 0
-    for id, query in [(None, "warm up"), *queries.items()]:
-        hits = index.search(query, size=20, fusion=RRF()).hits
+    for id, query in queries.items():
+        pairs += len(hits := index.search(query, size=20, fusion=RRF()).hits)
         for side, score in enumerate(scorers):
             scores = []
-            spent = seconds(lambda: scores.extend(score(query, hits)))  # noqa: B023
-            taken[side] += spent * (id in queries)
+            taken[side] += seconds(lambda: scores.extend(score(query, hits)))  # noqa: B023
             rankings[side][id] = [hit.id for _, hit in sorted(zip(scores, hits, strict=True), key=lambda p: -p[0])]
-        pairs += len(hits) * (id in queries)
-    found = [ndcg({id: judgments[id] for id in queries}, {id: side[id] for id in queries}) for side in rankings]
+    found = [ndcg({id: judgments[id] for id in queries}, side) for side in rankings]
     for side, label in enumerate(["a whole reranked search", "reranking the same tokens"]):
         yield rate(f"{label}, pairs", pairs, taken[side], taken[2])
         yield ["its nDCG@10", f"{found[side]:.4f}", f"{found[2]:.4f}", None]
