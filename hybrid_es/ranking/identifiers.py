@@ -1,41 +1,58 @@
-"""Part numbers, error codes and addresses: finding them in a query, and knowing them exactly in a text."""
+"""Part numbers, error codes and addresses: finding them in a query, and knowing them exactly in a text.
+
+A space in an identifier is a gap, which a text may write as a space, a hyphen, a dot or a slash, or leave out.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 _CHARACTER = r"[^\W\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"  # scripts without spaces run right up to a token
 _JOINERS = "-./+@#"
-_TOKEN = re.compile(rf"{_CHARACTER}+(?:(?:[{_JOINERS}:]|://|::){_CHARACTER}+)*")
+_TOKEN = rf"{_CHARACTER}+(?:(?:[{_JOINERS}:]|://|::){_CHARACTER}+)*"
+_END = rf"(?![{_JOINERS}:']?{_CHARACTER})"
+_SPACED = rf"[A-Za-z]{{2,4}}(?: \d[A-Za-z\d]*{_END}){{1,4}}(?: [A-Z]{_END}| [a-z]$)?"  # as in "KX 4417 B"
 _QUANTITY = re.compile(r"\d{1,4}(\.\d+)?(-?[a-z]+(-[a-z]+)*)?|\d{1,3}[-/:]\d{1,2}")
+_HYPHENS = re.compile("[\u2010-\u2013\u2212]")  # what word processors and typesetters make of one
 MOST = 4
 SHORT_QUERY = 4
 
 
-def find(query: str) -> list[str]:
+def _exact(tokens: list[str], short: bool) -> Iterator[str]:
     """In a sentence, a quantity such as 2019, 3.5 or 10mg is not an identifier. In a short query it may be one."""
-    tokens = _TOKEN.findall(query)
-    found = []
     for token in tokens:
         token = re.sub(r"^[^\W\d]+:(?=[^:/]*\d[^:]*$)", "", token)  # a label, as in "sku:AB-12"
         marked = re.search(r"\d|[^_]_+[^_]|@|::|://|\w\w\.\w\w+[./]\w|\w\.(com|org|net|io)$", token)
-        if marked and len(token) >= 3 and (len(tokens) <= SHORT_QUERY or not _QUANTITY.fullmatch(token)):
-            found.append(token)
+        if marked and len(token) >= 3 and (short or not _QUANTITY.fullmatch(token)):
+            yield token
+
+
+def find(query: str, searchable: Callable[[str], object]) -> list[tuple[str, ...]]:
+    """Each identifier's readings, the likeliest first. A prefix must be in capitals, or `searchable`."""
+    query = _HYPHENS.sub("-", query)
+    short = len(re.findall(_TOKEN, query)) <= SHORT_QUERY
+    found: list[tuple[str, ...]] = []
+    for words in re.findall(f"{_SPACED}|{_TOKEN}", query):
+        prefix, _, rest = words.partition(" ")
+        tokens = list(_exact(words.split(), short))
+        if len(rest) >= 3 and (prefix.isupper() or (short and searchable(prefix))):
+            found.append((words, *tokens[:1]))
+            del tokens[:1]
+        for token in tokens:
+            parts = re.fullmatch(r"([A-Za-z]{1,6})-?(\d.*)", token)
+            found.append((token, " ".join(parts.groups())) if parts else (token,))
     return list(dict.fromkeys(found))[:MOST]
 
 
-def holds(text: str, token: str) -> bool:
-    """Whatever the letter case, and not as part of a longer token."""
+def written(text: str, token: str) -> Iterator[str]:
+    """Each way that the text writes the token: in any letter case, and not as part of a longer token."""
     joiner = f"[{_JOINERS}{':' if ':' in token else ''}]"
-    text, token = text.lower(), token.lower()
     before, after = re.compile(f"{_CHARACTER}{joiner}?\\Z"), re.compile(f"{joiner}?{_CHARACTER}")
-    start = text.find(token)
-    while start >= 0:
-        if not before.search(text[max(start - 2, 0) : start]) and not after.match(text, start + len(token)):
-            return True
-        start = text.find(token, start + 1)
-    return False
+    pattern = re.sub(r"(?<=\d)\\ (?=\d)", "[-./ ]", re.escape(token.lower())).replace("\\ ", "[-./ ]?")
+    for match in re.finditer(pattern, text := (text if text.isascii() else _HYPHENS.sub("-", text)).lower()):
+        if not before.search(text[max(match.start() - 2, 0) : match.start()]) and not after.match(text, match.end()):
+            yield match[0]
 
 
 def raise_holders(scores: Mapping[str, float], held: Mapping[str, list[str]]) -> dict[str, float]:
