@@ -58,11 +58,8 @@ def search(live: Live, generation: Generation, query: str, request: Request, *, 
         live.reranker  # noqa: B018  (a model that cannot load is an error, and loading is not the search's time)
     retrieval = Retrieval(generation, query, request, inline=inline)
     jobs: dict[str, Callable[[], object]] = {}
-    if (
-        recipe
-        and recipe.identifiers
-        and (found := identifiers.find(query, analyzer(retrieval.settings.language).terms))
-    ):
+    terms = analyzer(retrieval.settings.language).terms
+    if recipe and recipe.identifiers and (found := identifiers.find(query, terms)):
         jobs["identifiers"] = lambda: identifying.holders(retrieval, found)
     results = retrieval.side_by_side({**jobs, **retrieval.leg_jobs()})
     if not (runs := {leg: results[leg] for leg in request.legs if leg in results}):

@@ -11,10 +11,11 @@ from collections.abc import Callable, Iterator, Mapping
 _CHARACTER = r"[^\W\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"  # scripts without spaces run right up to a token
 _JOINERS = "-./+@#"
 _TOKEN = rf"{_CHARACTER}+(?:(?:[{_JOINERS}:]|://|::){_CHARACTER}+)*"
-_END = rf"(?![{_JOINERS}:']?{_CHARACTER})"
+_END = rf"(?![{_JOINERS}:']?\w)"
 _SPACED = rf"[A-Za-z]{{2,4}}(?: \d[A-Za-z\d]*{_END}){{1,4}}(?: [A-Z]{_END}| [a-z]$)?"  # as in "KX 4417 B"
 _QUANTITY = re.compile(r"\d{1,4}(\.\d+)?(-?[a-z]+(-[a-z]+)*)?|\d{1,3}[-/:]\d{1,2}")
-_HYPHENS = re.compile("[\u2010-\u2013\u2212]")  # what word processors and typesetters make of one
+# What word processors and typesetters make of a hyphen. An en dash before a word is punctuation.
+_HYPHENS = re.compile(r"[\u2010-\u2012\u2212]|\u2013(?=\d|(?<=\d.)[A-Z]{1,2}\b)")
 MOST = 4
 SHORT_QUERY = 4
 
@@ -30,10 +31,10 @@ def _exact(tokens: list[str], short: bool) -> Iterator[str]:
 
 def find(query: str, searchable: Callable[[str], object]) -> list[tuple[str, ...]]:
     """Each identifier's readings, the likeliest first. A prefix must be in capitals, or `searchable`."""
-    query = _HYPHENS.sub("-", query)
-    short = len(re.findall(_TOKEN, query)) <= SHORT_QUERY
+    pieces = re.findall(f"{_SPACED}|{_TOKEN}", _HYPHENS.sub("-", query))
+    short = len(" ".join(pieces).split()) <= SHORT_QUERY
     found: list[tuple[str, ...]] = []
-    for words in re.findall(f"{_SPACED}|{_TOKEN}", query):
+    for words in pieces:
         prefix, _, rest = words.partition(" ")
         tokens = list(_exact(words.split(), short))
         if len(rest) >= 3 and (prefix.isupper() or (short and searchable(prefix))):

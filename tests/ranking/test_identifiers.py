@@ -29,6 +29,7 @@ def holds(text, token):
         ("error 0x80070057", ["0x80070057"]),
         ("what happened in 2019 to the 10mg dose of a well-known drug", []),
         ("seal KX\u20114417", ["KX-4417"]),
+        ("pump\u2013KX-4417\u2013seal or KX\u20134417\u2013B", ["KX-4417", "KX-4417-B"]),
         ("seal for 4417", ["4417"]),
         ("ping 10.0.0.12", ["10.0.0.12"]),
         ("type 2 diabetes", []),
