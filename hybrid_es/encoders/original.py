@@ -80,7 +80,9 @@ class Original:
         if kind == "dense":
             _check_complete(name, self.folder)
         import sentence_transformers as library
+        import torch
 
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for each shape, for longer than a batch runs
         loader = {"dense": "SentenceTransformer", "sparse": "SparseEncoder", "cross": "CrossEncoder"}[kind]
         self.model: Any = getattr(library, loader)(str(self.folder), device=device).eval()
         self.on_gpu = self.model.device.type == "cuda"
