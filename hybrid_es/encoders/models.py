@@ -111,9 +111,17 @@ class _TextModel(Model):
         self._tail = framed.ids[inner[-1] + 1 :]
         self._runs_queries = not export.has("query_weights.npy")
 
-    def _cut(self, text: str, query: bool, whole: bool = False, heading: int = 0) -> list[Window]:
+    def _cuts(self, texts: Sequence[tuple[str, int]], query: bool, whole: bool) -> list[list[Window]]:
         room = self._manifest["limit"] - len(self._heads[not query]) - len(self._tail)
-        return cut(self._tokenizer, text, room, whole=whole, heading=heading)
+        if len(texts) == 1:
+            every = [self._tokenizer.encode(texts[0][0], add_special_tokens=False)]
+        else:  # a batch takes every core, which our own threads cannot: `encode` holds the GIL
+            every = self._tokenizer.encode_batch([text for text, _ in texts], add_special_tokens=False)
+        pairs = zip(every, texts, strict=True)
+        return [cut(encoded, text, room, whole=whole, heading=heading) for encoded, (text, heading) in pairs]
+
+    def _cut(self, text: str, query: bool) -> list[Window]:
+        return self._cuts([(text, 0)], query, False)[0]
 
     def _finish(self, row: Floats) -> Floats:
         return row
@@ -149,15 +157,16 @@ class DenseModel(_TextModel):
     def documents(self, texts: Sequence[tuple[str, int]], windows: bool) -> list[Windows]:
         """Each text comes with the length of its heading."""
 
-        def pieces(text: tuple[str, int]) -> list[Window]:
-            return self._cut(text[0], False, windows, text[1])
-
         def joined(rows: Floats, cuts: list[Window]) -> Windows:
             return Windows(self._scaled(rows), np.array([(window.start, window.end) for window in cuts]))
 
+        def alone(text: tuple[str, int]) -> Windows:
+            [cuts] = self._cuts([text], False, windows)
+            return joined(self._rows(cuts, False), cuts)
+
         if self.runtime in GRAPHS:
-            return on_every_core("encode", lambda text: joined(self._rows(cuts := pieces(text), False), cuts), texts)
-        every = on_every_core("encode", pieces, texts)  # the original is fastest on large batches
+            return on_every_core("encode", alone, texts)
+        every = self._cuts(texts, False, windows)  # the original is fastest on large batches
         rows = self._rows([window for cuts in every for window in cuts], False, gpu=self.runtime == "gpu")
         return list(map(joined, np.split(rows, np.cumsum([len(cuts) for cuts in every])[:-1]), every))
 
@@ -194,7 +203,8 @@ class SparseModel(_TextModel):
 
     def documents(self, texts: Sequence[tuple[str, int]], windows: bool) -> list[Sparse]:
         def encode(group: Sequence[tuple[str, int]]) -> list[Sparse]:
-            owned = [(i, window) for i, (text, _) in enumerate(group) for window in self._cut(text, False, windows)]
+            every = self._cuts([(text, 0) for text, _ in group], False, windows)
+            owned = [(i, window) for i, cuts in enumerate(every) for window in cuts]
             largest: dict[int, Floats] = {}
             for start in range(0, len(owned), 64):  # a row is as wide as the vocabulary
                 owners, batch = zip(*owned[start : start + 64], strict=True)
@@ -217,14 +227,14 @@ class CrossEncoder(Model):
     def _prepare(self, export: Export) -> None:
         self._tokenizer.enable_truncation(self._manifest["limit"])
 
-    def _pair(self, query: str, text: str) -> tuple[list[int], int]:
+    @staticmethod
+    def _tokens(pair: Any) -> tuple[list[int], int]:
         """Its tokens, and where the second text starts."""
-        pair = self._tokenizer.encode(query, text)
         return pair.ids, pair.type_ids.count(0)
 
     def _on_graph(self, query: str, text: str) -> float:
         assert self._graph is not None
-        return float(self._graph.run(*self._pair(query, text))[-1])
+        return float(self._graph.run(*self._tokens(self._tokenizer.encode(query, text)))[-1])
 
     def score(self, query: str, texts: Sequence[str]) -> list[float]:
         if self.runtime in GRAPHS or not texts:
@@ -234,7 +244,7 @@ class CrossEncoder(Model):
         if self._graph is None:
             rows = self._child.run([[query, text] for text in texts], True)
         else:
-            pairs = on_every_core("rerank", partial(self._pair, query), texts)
+            pairs = map(self._tokens, self._tokenizer.encode_batch([(query, text) for text in texts]))
             rows = self._child.run_tokens(*zip(*pairs, strict=True))
         return [float(row[-1]) for row in rows]
 

@@ -15,12 +15,12 @@ class Window(NamedTuple):
     end: int
 
 
-def cut(tokenizer: Any, text: str, room: int, *, whole: bool, heading: int = 0) -> list[Window]:
+def cut(encoded: Any, text: str, room: int, *, whole: bool, heading: int = 0) -> list[Window]:
     """Windows of at most `room` tokens that start on a word. With `whole` they cover the text; else there is one.
 
-    The first `heading` characters are repeated at the start of each later window, if they are few.
+    `encoded` is the tokenizer's reading of the text. The first `heading` characters are repeated at the start of each
+    later window, if they are few.
     """
-    encoded = tokenizer.encode(text, add_special_tokens=False)
     tokens = encoded.ids
     if len(tokens) <= room:
         return [Window(tokens, text, 0, len(text))]

@@ -180,7 +180,9 @@ def test_a_vector_does_not_depend_on_its_neighbours(dense_model):
 @given(st.lists(st.sampled_from(["owl", "antidisestablishmentarianism", "東京", "x.y", "🙂"]), min_size=1, max_size=90))
 def test_windows_fit_and_cover_the_text(dense_model, words):
     text = " ".join(words)
-    windows = cut(dense_model._tokenizer, text, 24, whole=True, heading=len(words[0]))
+    windows = cut(
+        dense_model._tokenizer.encode(text, add_special_tokens=False), text, 24, whole=True, heading=len(words[0])
+    )
     assert all(0 < len(window.tokens) <= 24 for window in windows)
     covered = {place for window in windows for place in range(window.start, window.end)}
     assert covered >= {place for place, character in enumerate(text) if character != " "}
