@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 
 _CHARACTER = r"[^\W\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"  # scripts without spaces run right up to a token
 _JOINERS = "-./+@#"
@@ -46,12 +47,19 @@ def find(query: str, searchable: Callable[[str], object]) -> list[tuple[str, ...
     return list(dict.fromkeys(found))[:MOST]
 
 
+@lru_cache(64)
+def _patterns(token: str) -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
+    """What would lengthen the token at its start, the token itself, and what would lengthen it at its end."""
+    joiner = f"[{_JOINERS}{':' if ':' in token else ''}]"
+    itself = re.sub(r"(?<=\d)\\ (?=\d)", "[-./ ]", re.escape(token.lower())).replace("\\ ", "[-./ ]?")
+    return re.compile(f"{_CHARACTER}{joiner}?\\Z"), re.compile(itself), re.compile(f"{joiner}?{_CHARACTER}")
+
+
 def written(text: str, token: str) -> Iterator[str]:
     """Each way that the text writes the token: in any letter case, and not as part of a longer token."""
-    joiner = f"[{_JOINERS}{':' if ':' in token else ''}]"
-    before, after = re.compile(f"{_CHARACTER}{joiner}?\\Z"), re.compile(f"{joiner}?{_CHARACTER}")
-    pattern = re.sub(r"(?<=\d)\\ (?=\d)", "[-./ ]", re.escape(token.lower())).replace("\\ ", "[-./ ]?")
-    for match in re.finditer(pattern, text := (text if text.isascii() else _HYPHENS.sub("-", text)).lower()):
+    before, itself, after = _patterns(token)
+    text = (text if text.isascii() else _HYPHENS.sub("-", text)).lower()
+    for match in itself.finditer(text):
         if not before.search(text[max(match.start() - 2, 0) : match.start()]) and not after.match(text, match.end()):
             yield match[0]
 
