@@ -6,11 +6,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_LONGEST_WAIT = 1.0  # seconds in line
 
 
 def cores() -> int:
@@ -24,6 +27,30 @@ def _pool(pid: int, name: str, size: int) -> ThreadPoolExecutor:
 
 def pool(name: str, size: int) -> ThreadPoolExecutor:
     return _pool(os.getpid(), name, size)
+
+
+@cache
+def _under_way(pid: int) -> list[None]:
+    return []
+
+
+def in_turn(work: Callable[[bool], R]) -> R:
+    """While every core is taken, `work` waits in line: more threads would only fight over the interpreter.
+
+    It is told whether it had to. It leaves a line that does not move, so slow work ahead cannot hold it up for long.
+    """
+    under_way = _under_way(os.getpid())
+    under_way.append(None)
+    try:
+        if crowded := len(under_way) > cores():
+            turn = pool("turns", cores()).submit(work, crowded)
+            with suppress(TimeoutError):
+                turn.exception(_LONGEST_WAIT)
+            if not turn.cancel():
+                return turn.result()
+        return work(crowded)
+    finally:
+        under_way.pop()
 
 
 def ahead(items: Iterator[T], count: int = 4) -> Iterator[T]:

@@ -105,6 +105,7 @@ class Encoders:
     ) -> None:
         self._settings = settings
         self.dense, self.sparse = dense, sparse
+        self.custom = any(isinstance(model, _Custom) for model in (dense, sparse))
 
     def under(self, settings: Settings) -> Encoders:
         return Encoders(settings, self.dense, self.sparse)

@@ -12,7 +12,7 @@ from typing import Any, Self, Unpack
 from hybrid_es.core.documents import Document, id_of, to_ids
 from hybrid_es.core.errors import AddReport, InputError, ReadOnlyError
 from hybrid_es.core.filters import Filter, all_of, check_filter
-from hybrid_es.core.process import on_every_core, pool
+from hybrid_es.core.process import in_turn, on_every_core, pool
 from hybrid_es.core.results import SearchResult, Status, SyncReport
 from hybrid_es.core.settings import Settings
 from hybrid_es.index import checking, opening, reindexing, searching, shorthand
@@ -183,7 +183,10 @@ class HybridIndex:
 
     def search(self, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
         """Runs the legs side by side and fuses them. The query is plain text, never syntax."""
-        return self._search(check_query(query), options)
+        search, current = partial(self._search, check_query(query), options), self._live.current
+        # The line is for quick work that keeps a core busy. A user's own encoder may be waiting for a network.
+        waits = current.engine.remote or current.encoders.custom
+        return search() if waits or options.get("timeout") is not None or options.get("rerank") else in_turn(search)
 
     def search_many(self, queries: Sequence[str], **options: Unpack[SearchOptions]) -> list[SearchResult]:
         """The results that `search` would give, in order, using every core."""

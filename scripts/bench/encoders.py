@@ -41,7 +41,9 @@ def indexing(name, some, queries, folder, block):
         HybridIndex.create("windows", data_dir=folder, dense=name) as index,
     ):
         works = [starts.add, index.add, lambda some: model.encode(list(map(whole_text, some)))]
-        same, windowed, theirs = total_seconds(works, some, block)
+        works.append(lambda some: loaded.documents([(whole_text(document), 0) for document in some], False))
+        same, windowed, theirs, encoded = total_seconds(works, some, block)
+        yield rate("encoding alone, same tokens, documents", len(some), encoded, theirs)
         yield rate("whole indexing, same tokens, documents", len(some), same, theirs)
         yield rate("whole indexing, with windows, documents", len(some), windowed, theirs)
         index.search_many(queries)

@@ -3,10 +3,12 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from hybrid_es import RRF, DegradedError, Feedback, HybridIndex, InputError, Recipe, Smoothing, Weighted
+from hybrid_es.core.process import cores
 from hybrid_es.encoders.models import DenseModel
 from hybrid_es.engines.embedded import EmbeddedEngine
 from hybrid_es.engines.server import ServerEngine
@@ -44,6 +46,12 @@ def test_batches_and_async_give_what_search_gives(create, url, options):
     assert [result.hits for result in index.search_many(queries, **options)] == expected
     assert asyncio.run(index.asearch("bark", **options)).hits == expected[2]
     assert index.search_many([]) == []
+
+
+def test_a_crowd_of_threads_gets_what_one_gets(create, url):
+    index, queries = create(url, PETS), ["cat", "money owed", "bark"] * 20
+    with ThreadPoolExecutor(4 * cores()) as threads:
+        assert [result.hits for result in threads.map(index.search, queries)] == [index.search(q).hits for q in queries]
 
 
 def test_an_empty_index_has_no_hits(create, url):
