@@ -7,6 +7,7 @@ hashes; then float16 vectors, sparse weights and term counts.
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -84,8 +85,8 @@ def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-12))
 
 
-def term_id(term: str) -> int:
-    return xxhash.xxh32_intdigest(term.encode()) % TERM_SPACE
+def term_ids(terms: Iterable[str]) -> Ints:
+    return np.fromiter(map(xxhash.xxh32_intdigest, map(str.encode, terms)), np.uint32) % TERM_SPACE
 
 
 def digest_of(text: str, fingerprint: int) -> bytes:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import Document, field_text
-from hybrid_es.core.encoding import NO_WEIGHTS, NO_WINDOWS, Encoding, Floats, Sparse, Windows, digest_of, term_id, unit
+from hybrid_es.core.encoding import NO_WEIGHTS, NO_WINDOWS, Encoding, Floats, Sparse, Windows, digest_of, term_ids, unit
 from hybrid_es.core.errors import InputError, ModelError
 from hybrid_es.core.settings import ModelRef, Settings
 from hybrid_es.encoders.models import DenseModel, SparseModel, positive
@@ -130,5 +130,4 @@ class Encoders:
     def terms(self, text: str) -> Sparse:
         """Hashed term counts, for comparing documents by their words without fetching them."""
         counts = Counter(analyzer(self._settings.language).terms(text))
-        ids = np.fromiter(map(term_id, counts), np.uint32, len(counts))
-        return Sparse(ids, np.minimum(np.fromiter(counts.values(), np.float32, len(counts)), 2048))
+        return Sparse(term_ids(counts), np.minimum(np.fromiter(counts.values(), np.float32, len(counts)), 2048))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from typing import Any, NamedTuple
 
 OVERLAP = 0.25
@@ -24,15 +25,15 @@ def cut(encoded: Any, text: str, room: int, *, whole: bool, heading: int = 0) ->
     tokens = encoded.ids
     if len(tokens) <= room:
         return [Window(tokens, text, 0, len(text))]
-    offsets, words = encoded.offsets, encoded.word_ids
-    lead = sum(end <= heading for _, end in offsets[:room]) if heading else 0
+    span, word = encoded.token_to_chars, encoded.token_to_word
+    lead = bisect_right(range(room), heading, key=lambda i: span(i)[1]) if heading else 0
     title, lead = (text[:heading] + " ", lead) if 0 < lead <= room * HEADING_SHARE else ("", 0)
-    windows = [Window(tokens[:room], text[: offsets[room - 1][1]], 0, offsets[room - 1][1])]
-    last = room
+    last, end = room, span(room - 1)[1]
+    windows = [Window(tokens[:room], text[:end], 0, end)]
     while whole and last < len(tokens):
         first = last - int(room * OVERLAP)
-        first = next((i for i in range(first, last) if words[i] != words[i - 1]), first)
+        first = next((i for i in range(first, last) if word(i) != word(i - 1)), first)
         last = min(first + room - lead, len(tokens))
-        start, end = offsets[first][0], offsets[last - 1][1]
+        start, end = span(first)[0], span(last - 1)[1]
         windows.append(Window(tokens[:lead] + tokens[first:last], title + text[start:end], start, end))
     return windows

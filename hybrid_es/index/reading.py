@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hybrid_es.core.documents import Document, field_text, id_of, text_of
-from hybrid_es.core.encoding import term_id
+from hybrid_es.core.encoding import term_ids
 from hybrid_es.core.results import Passage
 from hybrid_es.engines.base import ranked
 from hybrid_es.index.retrieval import Retrieval
@@ -67,7 +67,7 @@ def _scored_spans(retrieval: Retrieval, documents: dict[str, Document]) -> list[
     spans = [span[:3] for span in every]
     dense = {str(number): span[3] for number, span in enumerate(every) if span[3] is not None}
     asked = retrieval.terms
-    idf = dict(zip(asked, view.idf(np.array(list(map(term_id, asked)), np.int64)).tolist(), strict=True))
+    idf = dict(zip(asked, view.idf(term_ids(asked)).tolist(), strict=True))
     matches = {key: _matches(retrieval, document) for key, document in documents.items()}
     found = (_terms_between(matches[key], start, end) for key, start, end in spans)
     words = {str(number): sum(idf[term] for term in sorted(terms)) for number, terms in enumerate(found)}

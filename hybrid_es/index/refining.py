@@ -9,7 +9,7 @@ import numpy as np
 
 from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import Document, text_of
-from hybrid_es.core.encoding import Floats, Ints, Sparse, term_id, unit
+from hybrid_es.core.encoding import Floats, Ints, Sparse, term_ids, unit
 from hybrid_es.engines.base import Run, ranked
 from hybrid_es.index.retrieval import Retrieval
 from hybrid_es.ranking import similar
@@ -64,7 +64,7 @@ def _pairs(retrieval: Retrieval, weight: float) -> dict[str, float]:
 
 def _asked(retrieval: Retrieval) -> Sparse:
     """The query's terms in order of id, with their idf."""
-    ids = np.unique(np.array(list(map(term_id, islice(retrieval.terms, _USED_TERMS))), np.uint32))
+    ids = np.unique(term_ids(islice(retrieval.terms, _USED_TERMS)))
     return Sparse(ids, retrieval.view.idf(ids))
 
 
