@@ -177,16 +177,15 @@ class HybridIndex:
 
         def search(generation: Generation) -> SearchResult:
             request = Request.of(options, generation.settings, live.recipe, self._scope)
-            return searching.search(live, generation, query, request, inline=inline)
+            work = partial(searching.search, live, generation, query, request)
+            waits = generation.engine.remote or generation.encoders.custom  # for a network, so it leaves its core free
+            return work(inline) if inline or waits or not request.queues else in_turn(work)
 
         return live.run(search)
 
     def search(self, query: str, **options: Unpack[SearchOptions]) -> SearchResult:
         """Runs the legs side by side and fuses them. The query is plain text, never syntax."""
-        search, current = partial(self._search, check_query(query), options), self._live.current
-        # The line is for quick work that keeps a core busy. A user's own encoder may be waiting for a network.
-        waits = current.engine.remote or current.encoders.custom
-        return search() if waits or options.get("timeout") is not None or options.get("rerank") else in_turn(search)
+        return self._search(check_query(query), options)
 
     def search_many(self, queries: Sequence[str], **options: Unpack[SearchOptions]) -> list[SearchResult]:
         """The results that `search` would give, in order, using every core."""

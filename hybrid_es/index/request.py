@@ -18,6 +18,7 @@ from hybrid_es.ranking.recipe import MAX_DEPTH, Recipe, best
 MAX_QUERY_CHARACTERS = 100_000
 MAX_RERANK = 1000
 DEFAULT_TIMEOUT = 30.0
+_QUICK_SIZE, _QUICK_DEPTH = 25, 300
 
 
 def check_query(query: Any) -> str:
@@ -64,6 +65,11 @@ class Request:
     facets: list[str]
     collapse: str | None
     passages: int
+
+    @property
+    def queues(self) -> bool:
+        """Whether it may wait in line. Its own deadline forbids that, and a large search would hold the others up."""
+        return self.timeout is None and not self.rerank and self.size <= _QUICK_SIZE and self.depth <= _QUICK_DEPTH
 
     @classmethod
     def of(cls, options: Mapping[str, Any], settings: Settings, saved: Recipe, scope: Filter | None) -> Request:

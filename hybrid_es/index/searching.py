@@ -52,7 +52,7 @@ def _judge(live: Live, retrieval: Retrieval, fused: Run) -> dict[str, float]:
     return dict(zip(documents, scores, strict=True))
 
 
-def search(live: Live, generation: Generation, query: str, request: Request, *, inline: bool = False) -> SearchResult:
+def search(live: Live, generation: Generation, query: str, request: Request, inline: bool) -> SearchResult:
     started, recipe = time.perf_counter(), request.recipe
     if request.rerank:
         live.reranker  # noqa: B018  (a model that cannot load is an error, and loading is not the search's time)

@@ -12,6 +12,7 @@ from hybrid_es.core.process import cores
 from hybrid_es.encoders.models import DenseModel
 from hybrid_es.engines.embedded import EmbeddedEngine
 from hybrid_es.engines.server import ServerEngine
+from hybrid_es.index import handle
 from tests.support import PETS, eventually, ids
 
 FILLER = "The committee met on Tuesday to review the budget and the minutes of the last meeting. "
@@ -52,6 +53,16 @@ def test_a_crowd_of_threads_gets_what_one_gets(create, url):
     index, queries = create(url, PETS), ["cat", "money owed", "bark"] * 20
     with ThreadPoolExecutor(4 * cores()) as threads:
         assert [result.hits for result in threads.map(index.search, queries)] == [index.search(q).hits for q in queries]
+
+
+@pytest.mark.parametrize(
+    ("options", "queued"), [({}, 1), ({"fusion": "best"}, 1), ({"size": 100}, 0), ({"timeout": 9}, 0)]
+)
+def test_only_a_quick_embedded_search_joins_the_line(create, url, monkeypatch, options, queued):
+    index, line = create(url, PETS), []
+    monkeypatch.setattr(handle, "in_turn", lambda work: (line.append(work), work(True))[1])
+    assert ids(index.search("cat", **options))[0] == "cat"
+    assert len(line) == (0 if url else queued)
 
 
 def test_an_empty_index_has_no_hits(create, url):
