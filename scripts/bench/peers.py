@@ -11,33 +11,70 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
+from itertools import zip_longest
 from pathlib import Path
+from subprocess import PIPE
 
 from scripts.bench.common import judged, ndcg, seconds, table
 from scripts.bench.systems import PACKAGES, SYSTEMS, Ours
+from scripts.bench.worker import SAYS
 
-QUIET = {"HAYSTACK_TELEMETRY_ENABLED": "false", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
+ENV = os.environ | {"HAYSTACK_TELEMETRY_ENABLED": "false", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
 SPEEDS = ("p50", "p95", "batch", "concurrent")
 
 
-def run(command, job=None):
-    done = subprocess.run(command, input=json.dumps(job), capture_output=True, text=True, env=os.environ | QUIET)
-    if done.returncode:
-        sys.exit(f"{done.stderr[-3000:]}\n{job['system']} ended with status {done.returncode}.")
-    return json.loads(done.stdout.splitlines()[-1])
+def is_ours(job):
+    return issubclass(SYSTEMS[job["system"]], Ours)
 
 
-def measure(job, peers_python):
-    ours = issubclass(SYSTEMS[job["system"]], Ours)
-    worker = [sys.executable if ours else peers_python, "-m", "scripts.bench.worker"]
-    figures = run([*worker, "index"], job) | run([*worker, "query"], job)
-    system, cold = SYSTEMS[job["system"]](Path(job["work"]) / f"{job['system']}-whole", job["url"]), [*worker, "cold"]
-    if ours:
-        cold = [Path(sys.executable).with_name("hybrid-es"), "search", system.name, next(iter(job["queries"].values()))]
-        cold += ["--json", "--data-dir", system.folder, *(["--url", system.url] if system.url else [])]
-    figures["cold"] = min(seconds(run, cold, job) for _ in range(2))
-    print(job["system"], {k: v for k, v in figures.items() if k != "rankings"}, file=sys.stderr, flush=True)
-    return figures
+def worker(job, phase):
+    return [sys.executable if is_ours(job) else job["python"], "-m", "scripts.bench.worker", phase]
+
+
+def turns(job, phase):
+    """Each step lets the system's worker take one turn. It yields None, and at the end its figures."""
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(worker(job, phase), stdin=PIPE, stdout=PIPE, stderr=errors, text=True, env=ENV) as process,
+    ):
+        print(json.dumps(job), file=process.stdin, flush=True)
+        figures = None
+        for said in (line for line in process.stdout if line.startswith(SAYS)):
+            if (figures := json.loads(said.removeprefix(SAYS))) is None:
+                yield None
+                print(file=process.stdin, flush=True)
+        if process.wait():
+            errors.seek(0)
+            sys.exit(f"{errors.read()[-3000:]}\n{job['system']} ended with status {process.returncode}.")
+    yield figures
+
+
+def cold(job):
+    command = worker(job, "cold")
+    if is_ours(job):
+        system = SYSTEMS[job["system"]](Path(job["work"]) / f"{job['system']}-whole", job["url"])
+        command = [
+            Path(sys.executable).with_name("hybrid-es"),
+            "search",
+            system.name,
+            next(iter(job["queries"].values())),
+        ]
+        command += ["--json", "--data-dir", system.folder, *(["--url", system.url] if system.url else [])]
+    return seconds(subprocess.run, command, input=json.dumps(job), capture_output=True, text=True, env=ENV, check=True)
+
+
+def measure(jobs):
+    results = {job["system"]: {} for job in jobs}
+    for phase in ("index", "query"):
+        print(f"Timing: {phase}", file=sys.stderr, flush=True)
+        for said in zip_longest(*(turns(job, phase) for job in jobs)):
+            for figures, more in zip(results.values(), said, strict=True):
+                figures.update(more or {})
+    starts = [list(map(cold, jobs)) for _ in range(2)]
+    for figures, *taken in zip(results.values(), *starts, strict=True):
+        figures["cold"] = min(taken)
+    return results
 
 
 def report(results, judgments):
@@ -85,11 +122,12 @@ def main():
         "queries": dict(list(queries.items())[:300]) if given.corpus else queries,
         "judged": not given.corpus,
         "work": str(work),
+        "python": str(given.work / "peers/bin/python"),
         "url": given.url,
         "words": given.words,
         "encoded": given.encoded or ["encoded", str(work)],
     }
-    report({name: measure(job | {"system": name}, given.work / "peers/bin/python") for name in given.only}, judgments)
+    report(measure([job | {"system": name} for name in given.only]), judgments)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import urllib.request
+from unittest.mock import patch
 
 from scripts.bench.common import MODEL, folder_bytes, whole_text
 
@@ -16,14 +17,14 @@ class System:
     def search_many(self, queries):
         return list(map(self.search, queries))
 
-    def lend(self, encode):
-        """Puts another function in place of the model's."""
+    def lent(self, encode):
+        """A context in which another function takes the place of the model's."""
         from sentence_transformers import SentenceTransformer
 
         def replacement(model, texts, *_, **options):
             return encode([texts])[0] if isinstance(texts, str) else encode(texts)
 
-        SentenceTransformer.encode = replacement
+        return patch.object(SentenceTransformer, "encode", replacement)
 
     def _server(self, method, path):
         with urllib.request.urlopen(urllib.request.Request(self.url + path, method=method)) as reply:
@@ -77,8 +78,8 @@ class Txtai(System):
 
         self.embeddings = Embeddings(path=MODEL, hybrid=True, content=True)
 
-    def lend(self, encode):
-        type(self.embeddings.model).encode = lambda model, texts, *_, **options: encode(texts)
+    def lent(self, encode):
+        return patch.object(type(self.embeddings.model), "encode", lambda model, texts, *_, **options: encode(texts))
 
     def build(self, documents):
         self.embeddings.index((document["id"], whole_text(document)) for document in documents)

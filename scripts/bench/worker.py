@@ -1,18 +1,38 @@
-"""One phase of the peer benchmark for one system, in a process of its own. It prints its figures as JSON."""
+"""One phase of the peer benchmark for one system, in a process of its own. It prints its figures as JSON.
+
+The workers take turns, so that the machine's drift falls on all alike: at each `turn`, one waits to be told to go on.
+"""
 
 import json
 import shutil
 import statistics
 import sys
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 from scripts.bench.common import MODEL, documents, peak_mb, sample, seconds, whole_text
 from scripts.bench.systems import SYSTEMS, Ours, OursOnServer
 
-PATIENCE = 5  # seconds of queries for each figure, so that a slow system does not take all day
+PATIENCE = 3  # seconds of queries for a round of throughput, so that a slow system does not take all day
 THREADS = 8
+ROUNDS = 5
+INDEXING_ROUNDS = 3
+SAYS = "worker: "  # libraries print too
+
+
+def say(figures):
+    print(f"\n{SAYS}{json.dumps(figures)}", flush=True)
+
+
+def turn():
+    say(None)
+    if not sys.stdin.readline():
+        sys.exit("The benchmark has ended.")
 
 
 def our_encoder(runtime="auto"):
@@ -34,13 +54,20 @@ def fresh(job, label):
 
 def rate(job, label, some, lent=None, **options):
     system = fresh(job, label)
-    if lent:
-        system.lend(lent)
-    taken = seconds(system.build, some, **options)
+    turn()
+    with system.lent(lent) if lent else nullcontext():
+        taken = seconds(system.build, some, **options)
     if isinstance(system, Ours):
         system.index.close()
     system.clear()
     return len(some) / taken
+
+
+def rates(job, some, ways):
+    """The median rate of each way to index."""
+    rounds = [[rate(job, "timed", some, **way) for way in ways.values()] for _ in range(INDEXING_ROUNDS)]
+    turn()
+    return dict(zip(ways, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
 
 def encoded(job):
@@ -81,18 +108,18 @@ def index(job):
     some = sample(corpus, job["words"])
     rate(job, "warm", some[:20])
     if issubclass(SYSTEMS[job["system"]], Ours):
-        figures = {"rate": rate(job, "a", some), "same tokens": rate(job, "b", some, windows=False)}
+        figures = rates(job, some, {"rate": {}, "same tokens": {"windows": False}})
         system = fresh(job, "whole")
         with encoded(job) as source:
             system.build(corpus, spares=[source._live.current.store])
         system.index.sync()
         return figures | {"again": len(corpus) / seconds(system.index.add, corpus), "disk": system.disk()}
     encode = our_encoder()
-    figures = {"rate": rate(job, "a", some), "lent rate": rate(job, "b", some, encode)}
+    figures = rates(job, some, {"rate": {}, "lent rate": {"lent": encode}})
     vectors = dict(zip(map(whole_text, corpus), peer_vectors(job, corpus), strict=True))
     system = fresh(job, "whole")
-    system.lend(lambda asked: np.array([vectors[text] if text in vectors else encode([text])[0] for text in asked]))
-    system.build(corpus)
+    with system.lent(lambda asked: np.array([vectors[t] if t in vectors else encode([t])[0] for t in asked])):
+        system.build(corpus)
     return figures | {"disk": system.disk()}
 
 
@@ -102,31 +129,46 @@ def opened(job):
     return system
 
 
-def timings(system, queries):
-    times = []
-    for _ in range(2):  # the first round warms up
-        times, end = [], time.perf_counter() + PATIENCE
-        while len(times) < len(queries) and (time.perf_counter() < end or len(times) < 20):
-            times.append(seconds(system.search, queries[len(times)]))
-    some = queries[: len(times)]
+def warmed(system, queries):
+    """As many of the queries as it answers within PATIENCE."""
+    count, end = 0, time.perf_counter() + PATIENCE
+    while count < len(queries) and (time.perf_counter() < end or count < 20):
+        system.search(queries[count])
+        count += 1
+    return queries[:count]
+
+
+def summary(found):
+    times = found.pop("times")
     figures = {"p50": 1000 * statistics.median(times), "p95": 1000 * statistics.quantiles(times, n=20)[-1]}
-    figures["batch"] = len(some) / seconds(system.search_many, some)
-    if system.thread_safe:
-        with ThreadPoolExecutor(THREADS) as pool:
-            figures["concurrent"] = len(some) / seconds(lambda: list(pool.map(system.search, some)))
-    return figures
+    return figures | {name: statistics.median(rates) for name, rates in found.items()}
 
 
 def query(job):
-    system, queries = opened(job), list(job["queries"].values())
+    system, queries, threads = opened(job), list(job["queries"].values()), ThreadPoolExecutor(THREADS)
     figures = {"rankings": dict(zip(job["queries"], system.search_many(queries), strict=True))} if job["judged"] else {}
     for _ in range(10 * isinstance(system, OursOnServer)):  # Java compiles a path after thousands of runs
         system.search_many(queries)
-    figures |= {**timings(system, queries), "memory": peak_mb()}
-    if not isinstance(system, Ours):
-        system.lend(our_encoder())
-        figures["lent"] = timings(system, queries)
-    return figures
+    some, ways = warmed(system, queries), {"batch": system.search_many}
+    if system.thread_safe:
+        ways["concurrent"] = lambda some: list(threads.map(system.search, some))
+    for way in ways.values():
+        way(some)
+    figures["memory"] = peak_mb()
+    encoders = {"own": nullcontext} | (
+        {} if isinstance(system, Ours) else {"lent": partial(system.lent, our_encoder())}
+    )
+    found = {encoder: defaultdict(list) for encoder in encoders}
+    for start, name in product(range(ROUNDS), ["times", "batch", "concurrent"]):
+        turn()
+        for encoder, context in encoders.items():
+            with context():
+                if name == "times":
+                    found[encoder][name] += [seconds(system.search, query) for query in queries[start::ROUNDS]]
+                elif name in ways:
+                    found[encoder][name].append(len(some) / seconds(ways[name], some))
+    turn()
+    return figures | summary(found.pop("own")) | {encoder: summary(lent) for encoder, lent in found.items()}
 
 
 def cold(job):
@@ -134,4 +176,4 @@ def cold(job):
 
 
 if __name__ == "__main__":
-    print("\n" + json.dumps({"index": index, "query": query, "cold": cold}[sys.argv[1]](json.load(sys.stdin))))
+    say({"index": index, "query": query, "cold": cold}[sys.argv[1]](json.loads(sys.stdin.readline())))
