@@ -113,7 +113,9 @@ def index(job):
         with encoded(job) as source:
             system.build(corpus, spares=[source._live.current.store])
         system.index.sync()
-        return figures | {"again": len(corpus) / seconds(system.index.add, corpus), "disk": system.disk()}
+        with system.index:
+            figures["again"] = len(corpus) / seconds(system.index.add, corpus)
+        return figures | {"disk": system.disk()}
     encode = our_encoder()
     figures = rates(job, some, {"rate": {}, "lent rate": {"lent": encode}})
     vectors = dict(zip(map(whole_text, corpus), peer_vectors(job, corpus), strict=True))
