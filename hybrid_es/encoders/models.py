@@ -126,12 +126,15 @@ class _TextModel(Model):
     def _finish(self, row: Floats) -> Floats:
         return row
 
+    def _on_gpu(self, framed: list[list[int]]) -> Floats:
+        return self._child.run_tokens(framed)
+
     def _rows(self, windows: Sequence[Window], query: bool, *, gpu: bool = False) -> Floats:
         if (graph := self._graph) is None:
             return self._child.run([window.text for window in windows], query)
         framed = [self._heads[not query] + window.tokens + self._tail for window in windows]
         if gpu:
-            return self._child.run_tokens(framed)
+            return self._on_gpu(framed)
         return np.array([self._finish(graph.run(ids, query=query)) for ids in framed])
 
     def _query_row(self, text: str) -> Floats:
@@ -179,6 +182,13 @@ class SparseModel(_TextModel):
     def _prepare(self, export: Export) -> None:
         super()._prepare(export)
         self._table = np.load(export.file("query_weights.npy")) if export.has("query_weights.npy") else None
+        self._width = np.load(export.file("expected.npy")).shape[1]
+
+    def _on_gpu(self, framed: list[list[int]]) -> Floats:
+        owners, ids, weights = super()._on_gpu(framed).T
+        rows = np.zeros((len(framed), self._width), np.float32)
+        rows[owners.astype(int), ids.astype(int)] = weights
+        return rows
 
     def _finish(self, row: Floats) -> Floats:
         row = np.maximum(row, 0)

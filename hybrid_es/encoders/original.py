@@ -113,7 +113,10 @@ class Original:
         return np.asarray(rows.to_dense().float().cpu().numpy())
 
     def run_tokens(self, tokens: Sequence[Sequence[int]], second_texts: Sequence[int] | None) -> Floats:
-        """As `run` for documents or pairs, from their tokens. Batches are of like length, longest first."""
+        """As `run` for documents or pairs, from their tokens. Batches are of like length, longest first.
+
+        Sparse rows are nearly all zeros, so they are given as (row, id, weight).
+        """
         import torch
 
         lengths = np.array(list(map(len, tokens)))
@@ -133,4 +136,7 @@ class Original:
                     rows.append(self.model.model(**given).logits)
                 else:
                     rows.append(self.model(given, task="document")["sentence_embedding"])
-        return np.asarray(torch.cat(rows).float().cpu().numpy()[np.argsort(order)])
+        found = torch.cat(rows)[np.argsort(order)].float()
+        if self.kind == "sparse":
+            found = torch.column_stack([found.nonzero(), found[found != 0]])
+        return np.asarray(found.cpu().numpy())
