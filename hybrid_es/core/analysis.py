@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 
 import tantivy
 
-from hybrid_es.core.encoding import term_ids
+from hybrid_es.core.encoding import term_id
 from hybrid_es.core.errors import InputError
 
 STEMMED = (
@@ -55,7 +55,7 @@ class Analyzer:
         self._word_id = lru_cache(1 << 15)(self._id_of_word)
 
     def _id_of_word(self, word: str) -> int:
-        return int(term_ids(terms)[0]) if len(terms := self.native.analyze(word)) == 1 else -1
+        return term_id(terms[0]) if len(terms := self.native.analyze(word)) == 1 else -1
 
     def prepare(self, text: str) -> str:
         """What `native` must be given: tantivy has no bigram filter for scripts without spaces."""

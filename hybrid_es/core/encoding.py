@@ -85,8 +85,12 @@ def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / np.maximum(np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True)), 1e-12))
 
 
+def term_id(term: str) -> int:
+    return xxhash.xxh32_intdigest(term.encode()) % TERM_SPACE
+
+
 def term_ids(terms: Iterable[str]) -> Ints:
-    return np.fromiter(map(xxhash.xxh32_intdigest, map(str.encode, terms)), np.uint32) % TERM_SPACE
+    return np.fromiter(map(term_id, terms), np.uint32)
 
 
 def digest_of(text: str, fingerprint: int) -> bytes:

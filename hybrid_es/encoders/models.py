@@ -182,7 +182,11 @@ class SparseModel(_TextModel):
     def _prepare(self, export: Export) -> None:
         super()._prepare(export)
         self._table = np.load(export.file("query_weights.npy")) if export.has("query_weights.npy") else None
-        self._width = np.load(export.file("expected.npy")).shape[1]
+
+    @cached_property
+    def _width(self) -> int:
+        """The model's vocabulary, which may be larger than its tokeniser's."""
+        return len(self._rows(self._cut("a", False), False)[0])
 
     def _on_gpu(self, framed: list[list[int]]) -> Floats:
         owners, ids, weights = super()._on_gpu(framed).T
