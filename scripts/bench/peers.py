@@ -18,7 +18,7 @@ from subprocess import PIPE
 
 from scripts.bench.common import judged, ndcg, seconds, table
 from scripts.bench.systems import PACKAGES, SYSTEMS, Ours
-from scripts.bench.worker import SAYS
+from scripts.bench.worker import SAYS, system_of
 
 ENV = os.environ | {"HAYSTACK_TELEMETRY_ENABLED": "false", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
 SPEEDS = ("p50", "p95", "batch", "concurrent")
@@ -53,15 +53,10 @@ def turns(job, phase):
 def cold(job):
     command = worker(job, "cold")
     if is_ours(job):
-        system = SYSTEMS[job["system"]](Path(job["work"]) / f"{job['system']}-whole", job["url"])
-        command = [
-            Path(sys.executable).with_name("hybrid-es"),
-            "search",
-            system.name,
-            next(iter(job["queries"].values())),
-        ]
+        system, query = system_of(job), next(iter(job["queries"].values()))
+        command = [Path(sys.executable).with_name("hybrid-es"), "search", system.name, query]
         command += ["--json", "--data-dir", system.folder, *(["--url", system.url] if system.url else [])]
-    return seconds(subprocess.run, command, input=json.dumps(job), capture_output=True, text=True, env=ENV, check=True)
+    return seconds(subprocess.run, command, input=json.dumps(job), stdout=PIPE, text=True, env=ENV, check=True)
 
 
 def measure(jobs):

@@ -44,8 +44,12 @@ def our_encoder(runtime="auto"):
     return lambda texts: np.array([windows.vectors[0] for windows in model.documents([(t, 0) for t in texts], False)])
 
 
+def system_of(job, label="whole"):
+    return SYSTEMS[job["system"]](Path(job["work"]) / f"{job['system']}-{label}", job["url"])
+
+
 def fresh(job, label):
-    system = SYSTEMS[job["system"]](Path(job["work"]) / f"{job['system']}-{label}", job["url"])
+    system = system_of(job, label)
     shutil.rmtree(system.folder, ignore_errors=True)
     system.clear()
     system.load()
@@ -126,7 +130,7 @@ def index(job):
 
 
 def opened(job):
-    system = SYSTEMS[job["system"]](Path(job["work"]) / f"{job['system']}-whole", job["url"])
+    system = system_of(job)
     system.open()
     return system
 
