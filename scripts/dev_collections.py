@@ -1,10 +1,11 @@
-"""Makes three BEIR collections outside biomedicine, for choosing a recipe without touching a test split.
+"""Makes four BEIR collections outside biomedicine, for choosing a recipe without touching a test split.
 
     python scripts/dev_collections.py SOURCES OUT
 
-SOURCES holds these Debian 12 packages, unpacked with `dpkg-deb -x`: debtags, dict-foldoc, and from non-free
-doc-rfc-std, -std-proposed, -informational, -experimental and -misc. It also holds the archive's Packages.xz (main,
-amd64) and Translation-en.xz. Nobody judged these queries: relevance is read from the sources' own links and tags.
+SOURCES holds these Debian 12 packages, unpacked with `dpkg-deb -x`: debtags, dict-foldoc, perl-doc, python3.11-doc,
+and from non-free doc-rfc-std, -std-proposed, -informational, -experimental and -misc. It also holds the archive's
+Packages.xz (main, amd64) and Translation-en.xz. Nobody judged these queries: relevance is read from the sources' own
+links, tags and headings.
 """
 
 import gzip
@@ -98,6 +99,23 @@ def packages(sources):
     return corpus, [(", ".join(map(spelled.get, asked)), answers[asked]) for asked in chosen]
 
 
+def faqs(sources):
+    """A question in Perl's or Python's FAQ asks for its answer, among the sections of both manuals."""
+    headings = {"*.pod": r"^=head\d +((?:.+\n)+)", "*.rst.txt": r"^(\S.*)\n[-=^~]{4,}\n"}
+    corpus, queries = {}, []
+    for pattern, heading in headings.items():
+        for path in sorted(sources.rglob(pattern)):
+            if re.search("delta|whatsnew|perltoc", str(path.relative_to(sources))):
+                continue
+            parts = re.split(heading, re.sub(r"\bX<[^>]*>", "", path.read_text(errors="replace")), flags=re.M)
+            for title, body in zip(map(flat, parts[1::2]), parts[2::2], strict=True):
+                if len(words := re.sub(r"\b[A-Z]<+|:[\w:]+:(?=`)|[`>]", "", body).split()) >= 15:
+                    corpus[id := str(len(corpus))] = ("", " ".join(words[:150]))
+                    if "faq" in str(path.relative_to(sources)) and title.endswith("?"):
+                        queries.append((re.sub(r"\b[A-Z]<|[`>]", "", title), {id}))
+    return corpus, queries
+
+
 def write(folder, corpus, queries):
     (folder / "qrels").mkdir(parents=True, exist_ok=True)
     rows = {
@@ -113,5 +131,5 @@ def write(folder, corpus, queries):
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    for make in (rfcs, foldoc, packages):
+    for make in (rfcs, foldoc, packages, faqs):
         write(Path(sys.argv[2], make.__name__), *make(Path(sys.argv[1])))

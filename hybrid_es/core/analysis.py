@@ -26,6 +26,17 @@ _IDEOGRAPH = r"[\p{Han}\p{Hiragana}]"
 _LETTER = rf"[\w--{_IDEOGRAPH}]"
 _WORD = rf"{_IDEOGRAPH}|(?:\d+[.,])+\d{_LETTER}*|{_LETTER}+"
 _CJK_RUN = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]+")
+# The words that frame a question. Lucene's English stop list is short, and keeps them all.
+_FRAME = re.compile(
+    r"""\b(?:\w+n['\u2019]t|(?:
+        what|which|who|whom|whose|when|where|why|how|whether|please
+        |i|me|my|we|us|our|you|your|he|him|his|she|her|its|them|anyone|anything|someone|something
+        |am|were|been|being|do|does|did|done|doing|have|has|had|having|can|could|may|might|must|shall|should|would
+        |any|some|each|every|all|both|other|those|so|also|very|just|there|here|etc
+        |about|from|than|between|through|during|upon|within
+    )(?:['\u2019]\w+)?)\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def check_language(language: str) -> str:
@@ -41,11 +52,11 @@ def _bigrams(match: re.Match[str]) -> str:
 
 class Analyzer:
     def __init__(self, language: str) -> None:
-        self._cjk = language in CJK
+        self._cjk, self._english = language in CJK, language == "english"
         tokenizer = tantivy.Tokenizer.regex(r"\w+" if self._cjk else _WORD)
         builder = tantivy.TextAnalyzerBuilder(tokenizer).filter(tantivy.Filter.remove_long(_LONGEST))
         builder = builder.filter(tantivy.Filter.lowercase())
-        if language == "english":  # what a possessive leaves behind
+        if self._english:  # what a possessive leaves behind
             builder = builder.filter(tantivy.Filter.custom_stopword(["s"]))
         if language in STEMMED:
             if language not in _NO_STOP_LIST:
@@ -63,6 +74,15 @@ class Analyzer:
 
     def terms(self, text: str) -> list[str]:
         return self.native.analyze(self.prepare(text))
+
+    def subject(self, query: str) -> list[str]:
+        """A query's terms, without the words that only frame it. One in capitals, such as WHO, is taken for a name."""
+
+        def kept(word: re.Match[str]) -> str:
+            return word[0] if len(word[0]) > 1 and word[0].isupper() and not shouted else ""
+
+        shouted = query.isupper()
+        return (self._english and self.terms(_FRAME.sub(kept, query))) or self.terms(query)
 
     def positions(self, text: str) -> list[tuple[int, str]]:
         return [(token.position, token.text) for token in self.native.pre_tokenize(self.prepare(text)).tokens]

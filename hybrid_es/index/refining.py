@@ -63,8 +63,9 @@ def _pairs(retrieval: Retrieval, weight: float) -> dict[str, float]:
 
 
 def _asked(retrieval: Retrieval) -> Sparse:
-    """The query's terms in order of id, with their idf."""
-    ids = np.unique(term_ids(islice(retrieval.terms, _USED_TERMS)))
+    """The terms of the query's subject in order of id, with their idf. In formal prose "how" is as rare as jargon."""
+    terms = dict.fromkeys(analyzer(retrieval.settings.language).subject(retrieval.query))
+    ids = np.unique(term_ids(islice(terms, _USED_TERMS)))
     return Sparse(ids, retrieval.view.idf(ids))
 
 

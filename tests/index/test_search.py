@@ -238,6 +238,13 @@ def test_coverage_prefers_all_the_words_to_one_of_them_repeated(create, url):
     assert first(100, legs=["dense"]) != "both"
 
 
+def test_best_does_not_reward_the_words_that_frame_a_question(create, url):
+    texts = {"answer": "Bleeding radiators releases trapped air.", "frame": "How do I vote, and where can I?"}
+    texts |= {str(n): f"{FILLER} {n}" for n in range(5)}
+    index = create(url, [{"id": id, "text": text} for id, text in texts.items()])
+    assert ids(index.search("how can I vent radiators, and where do I?", fusion="best"))[0] == "answer"
+
+
 def test_feedback_can_reward_the_words_in_the_order_asked(create, url):
     index = create(url, [{"id": "a", "text": "house boat"}, {"id": "b", "text": "boat house"}], dense=None)
     for pairs, first in ((0, "a"), (0.2, "b")):
