@@ -6,7 +6,6 @@ The embedded engine indexes with this. Highlights and feedback use it on every e
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
 from functools import cache, lru_cache
 
 import tantivy
@@ -63,9 +62,10 @@ class Analyzer:
                 builder = builder.filter(tantivy.Filter.stopword(language))
             builder = builder.filter(tantivy.Filter.stemmer(language))
         self.native = builder.build()
-        self._word_id = lru_cache(1 << 15)(self._id_of_word)
+        self.word_id = lru_cache(1 << 15)(self._word_id)
 
-    def _id_of_word(self, word: str) -> int:
+    def _word_id(self, word: str) -> int:
+        """-1 for a stop word, or one of several terms."""
         return term_id(terms[0]) if len(terms := self.native.analyze(word)) == 1 else -1
 
     def prepare(self, text: str) -> str:
@@ -87,13 +87,9 @@ class Analyzer:
     def positions(self, text: str) -> list[tuple[int, str]]:
         return [(token.position, token.text) for token in self.native.pre_tokenize(self.prepare(text)).tokens]
 
-    def spellings(self, text: str, wanted: Collection[int]) -> Iterator[tuple[str, int]]:
-        """The first word of the text for each term whose id is wanted."""
-        if not wanted:
-            return
-        for word in dict.fromkeys(re.findall(r"\w+", self.prepare(text))):
-            if len(word) < _LONGEST and (id := self._word_id(word)) in wanted:
-                yield word, id
+    def words(self, text: str) -> list[str]:
+        """The distinct words as they are written, in order."""
+        return [word for word in dict.fromkeys(re.findall(r"\w+", self.prepare(text))) if len(word) < _LONGEST]
 
     def spans(self, text: str) -> list[tuple[str, int, int]]:
         """Each term with the characters that it came from."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import islice, pairwise
+from collections.abc import Iterable
+from itertools import islice, pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,11 @@ from hybrid_es.core.documents import Document, text_of
 from hybrid_es.core.encoding import Floats, Ints, Sparse, term_ids, unit
 from hybrid_es.engines.base import Run, ranked
 from hybrid_es.index.retrieval import Retrieval
-from hybrid_es.ranking import similar
+from hybrid_es.ranking import similar, variants
 from hybrid_es.ranking.recipe import Feedback, Smoothing
 
 _SPARSE_TERMS = 64
-_PAIRS = 16
+_PAIRS = _VARIANTS = 16
 _POOL = 200  # candidates from which usage is read
 _USED_TERMS = 64
 _LIFT = 0.3  # how far usage may raise a candidate, when the first are chosen, as a share of the top score
@@ -43,14 +44,13 @@ def _terms(retrieval: Retrieval, rows: Ints) -> tuple[Ints, Sparse]:
     return owners, Sparse(ids, similar.term_weights(owners, counts, retrieval.view.idf(ids), len(rows)))
 
 
-def _expansion(retrieval: Retrieval, terms: Sparse, documents: list[Document], share: float) -> dict[str, float]:
-    """The terms as words of the documents, which the engine's own analyser will understand."""
+def _expansion(retrieval: Retrieval, terms: Sparse, written: list[str], share: float) -> dict[str, float]:
+    """The terms as words that were `written` in the documents, which the engine's own analyser will understand."""
     analyse = analyzer(retrieval.settings.language)
     wanted = dict(zip(terms.ids.tolist(), terms.weights.tolist(), strict=True))
     words = {}
-    for document in documents:
-        text = text_of(document, retrieval.settings.embedded_fields)[:_READ]
-        for word, id in analyse.spellings(text, wanted.keys()):
+    for word in takewhile(lambda _: wanted, written):
+        if (id := analyse.word_id(word)) in wanted:
             words[word] = wanted.pop(id)
     scale = max(len(analyse.terms(retrieval.query)), 1) * share / (1 - share) / (sum(words.values()) or 1)
     return {word: weight * scale for word, weight in words.items()}
@@ -67,6 +67,31 @@ def _asked(retrieval: Retrieval) -> Sparse:
     terms = dict.fromkeys(analyzer(retrieval.settings.language).subject(retrieval.query))
     ids = np.unique(term_ids(islice(terms, _USED_TERMS)))
     return Sparse(ids, retrieval.view.idf(ids))
+
+
+def _variants(retrieval: Retrieval, written: list[str]) -> list[variants.Variant]:
+    """Written words that look like those of the query's subject. One that is commoner than the query's counts less."""
+    analyse, found = analyzer(retrieval.settings.language), dict[tuple[int, int], variants.Variant]()
+    subject = set(_asked(retrieval).ids.tolist())
+    asked = [word for word in analyse.words(retrieval.query.lower()) if analyse.word_id(word) in subject]
+    for own, word in variants.candidates(asked, dict.fromkeys(map(str.lower, written))):
+        pair = id, of = analyse.word_id(word), analyse.word_id(own)
+        if id >= 0 and id not in subject and (weight := variants.closeness(own, word)):
+            idf, own_idf = retrieval.view.idf(np.array(pair)).tolist()
+            variant = variants.Variant(word, id, of, weight * min(idf / own_idf, 1))
+            found[pair] = max(found.get(pair, variant), variant, key=lambda variant: variant.weight)
+    return sorted(found.values(), key=lambda variant: -variant.weight)[:_VARIANTS]
+
+
+def _lexical(retrieval: Retrieval, documents: Iterable[Document], terms: Sparse, options: Feedback) -> dict[str, float]:
+    """The words to add to the BM25 query."""
+    texts = (text_of(document, retrieval.settings.embedded_fields)[:_READ] for document in documents)
+    written = analyzer(retrieval.settings.language).words(" ".join(texts))
+    added = _expansion(retrieval, terms, written, options.lexical)
+    retrieval.variants = _variants(retrieval, written) if options.variants else []
+    for variant in retrieval.variants:
+        added[variant.word] = added.get(variant.word, 0) + options.variants * variant.weight
+    return added
 
 
 def _floor(fused: Run) -> float:
@@ -101,7 +126,7 @@ def moved_queries(retrieval: Retrieval, runs: dict[str, Run], fused: Run, option
     if "bm25" in runs and options.terms and options.lexical:
         owners, (ids, weights) = _terms(retrieval, rows)
         terms = similar.heaviest(Sparse(ids, weights * shares[owners]), options.terms)
-        moved["bm25"] = _expansion(retrieval, terms, list(top.values()), options.lexical)
+        moved["bm25"] = _lexical(retrieval, top.values(), terms, options)
     if "bm25" in runs and (pairs := _pairs(retrieval, options.pairs)):
         moved["bm25"] = moved.get("bm25", {}) | pairs
     if dense:
@@ -132,5 +157,5 @@ def smoothed(retrieval: Retrieval, fused: Run, options: Smoothing) -> Run:
     if options.coverage and "bm25" in retrieval.request.legs:
         ids, idf = _asked(retrieval)
         worth = options.coverage * (fused[keys[0]] - _floor(fused)) * similar.rarity(idf, len(retrieval.view.alive))
-        scores = scores + similar.coverage(owners, terms, Sparse(ids, worth), neighbours)
+        scores = scores + similar.coverage(owners, terms, Sparse(ids, worth), neighbours, retrieval.variants)
     return ranked(fused | dict(zip(keys, scores.tolist(), strict=False)))

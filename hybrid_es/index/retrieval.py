@@ -27,6 +27,7 @@ from hybrid_es.core.process import pool
 from hybrid_es.engines.base import Bm25Query, Partition, Run
 from hybrid_es.index.generation import Generation
 from hybrid_es.index.request import DEFAULT_TIMEOUT, Request
+from hybrid_es.ranking.variants import Variant
 from hybrid_es.vectors.filtered import Filtered
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ class Retrieval:
             self.engine, self.view, request.filter, self.deadline, generation.filters
         )
         self.queries: dict[str, Any] = {}
+        self.variants: list[Variant] = []  # of the query's words, once feedback has found them
         self.degraded: dict[str, str] = {}
         self.timings: dict[str, float] = {}
         self._errors: list[Exception] = []

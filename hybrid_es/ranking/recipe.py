@@ -19,15 +19,16 @@ class Feedback:
     """A second pass, with each leg's query moved toward the fused top `documents`.
 
     `dense` weighs their mean vector against the query's own, for the sparse leg too. BM25 gains their heaviest
-    `terms`, which together get the share `lexical` of its query's weight, and each pair of neighbouring query words
-    as a phrase of weight `pairs`. `usage` weighs what the query's words mean in this corpus, which is read from the
-    vectors of the candidates that hold them.
+    `terms`, which together get the share `lexical` of its query's weight. With those come their `variants` of the
+    query's words, at up to that weight each. `pairs` weighs each two neighbouring query words as a phrase. `usage`
+    weighs what the query's words mean in this corpus, which is read from the vectors of the candidates that hold them.
     """
 
     documents: int = 5
     dense: float = 1.0
     terms: int = 16
     lexical: float = 0.3
+    variants: float = 0.5
     pairs: float = 0.0
     usage: float = 1.0
 
@@ -36,6 +37,7 @@ class Feedback:
         check_range("Feedback's dense", self.dense, 0, 100)
         check_range("Feedback's terms", self.terms, 0, 100, whole=True)
         check_range("Feedback's lexical", self.lexical, 0, 0.95)
+        check_range("Feedback's variants", self.variants, 0, 100)
         check_range("Feedback's pairs", self.pairs, 0, 100)
         check_range("Feedback's usage", self.usage, 0, 100)
 
@@ -45,7 +47,7 @@ class Smoothing:
     """Each of the `top` candidates takes the share `weight` of its score from its nearest `neighbours`.
 
     It also gains for each query term that it holds: the share `coverage` of the top score for the rarest, and less for
-    commoner ones. A term that it lacks counts as far as its neighbours hold it.
+    commoner ones. A term that it lacks counts as far as its neighbours hold it, or it holds a variant from feedback.
     """
 
     top: int = 60

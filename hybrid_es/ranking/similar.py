@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from hybrid_es.core.encoding import TERM_SPACE, Floats, Ints, Sparse, unit
+from hybrid_es.ranking.variants import Variant
 
 _BLOCK = 64
 _COVERED = 16  # terms that a longer query's coverage is scaled down to
@@ -98,11 +100,14 @@ def rarity(idf: Floats, documents: int) -> Floats:
     return np.asarray(np.minimum(idf / min(math.log(documents + 2), _RAREST), 1) ** 2)
 
 
-def coverage(owners: Ints, terms: Sparse, asked: Sparse, neighbours: Floats) -> Floats:
+def coverage(owners: Ints, terms: Sparse, asked: Sparse, neighbours: Floats, variants: Iterable[Variant]) -> Floats:
     """For each row of `neighbours`, the weight of the `asked` terms that it holds, or that its neighbours lend it.
 
     BM25 lets one repeated word outweigh a missing one. This does not.
     """
     held = (_holdings(owners, terms, asked, neighbours.shape[1]) > 0).astype(np.float32)
+    for variant in variants:
+        cells = np.searchsorted(asked.ids, variant.of), owners[terms.ids == variant.id]
+        held[cells] = np.maximum(held[cells], variant.weight)
     covered = np.maximum(held[:, : len(neighbours)], _LENT * np.einsum("tj,ij->ti", held, neighbours))
     return np.asarray(np.einsum("t,ti->i", asked.weights, covered) * _COVERED / max(len(held), _COVERED))

@@ -245,6 +245,28 @@ def test_best_does_not_reward_the_words_that_frame_a_question(create, url):
     assert ids(index.search("how can I vent radiators, and where do I?", fusion="best"))[0] == "answer"
 
 
+@pytest.mark.parametrize("word", ["colour", "COLOUR", "collor"])
+def test_feedback_takes_another_spelling_for_the_word(create, url, word):
+    texts = {"a": "chart collar", "b": "chart Color", "c": "chart", "d": "color", "e": "collar"}
+    index = create(url, [{"id": id, "text": text} for id, text in texts.items()], dense=None)
+
+    def hits(**options):
+        recipe = Recipe(Weighted(), feedback=Feedback(terms=1, **options), smoothing=Smoothing(weight=0))
+        return index.search(f"{word} chart", fusion=recipe, strict=True).hits
+
+    assert [hit.id for hit in hits(variants=0)] == ["c", "a", "b"]
+    found = [hit.id for hit in hits()]
+    assert found.index("b") < found.index("a")
+    assert "d" in found
+
+
+def test_a_variant_counts_less_than_the_word_itself(create, url):
+    texts = ["hypotension in adults", "hypertension in adults", "adults", "tax law"]
+    index = create(url, [{"id": n, "text": text} for n, text in enumerate(texts)], dense=None)
+    for n in (0, 1):
+        assert ids(index.search(texts[n], fusion="best"))[0] == str(n)
+
+
 def test_feedback_can_reward_the_words_in_the_order_asked(create, url):
     index = create(url, [{"id": "a", "text": "house boat"}, {"id": "b", "text": "boat house"}], dense=None)
     for pairs, first in ((0, "a"), (0.2, "b")):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from hybrid_es.core.encoding import Sparse
 from hybrid_es.ranking import similar
+from hybrid_es.ranking.variants import Variant
 
 
 @given(
@@ -36,15 +37,19 @@ def test_a_score_moves_toward_its_neighbours_and_stays_if_it_has_none():
 
 
 @given(st.integers(0, 999), st.integers(2, 30), st.integers(1, 30), st.integers(0, 40))
-def test_coverage_weighs_the_terms_held_or_lent(seed, documents, count, words):
+def test_coverage_weighs_the_terms_held_or_lent_and_their_variants(seed, documents, count, words):
     rng = np.random.default_rng(seed)
     held = rng.random((documents, 60)) < 0.2
     owners, ids = np.nonzero(held)
     idf = {term: rng.uniform(0.1, 9) for term in sorted(rng.choice(80, words, replace=False))}
     neighbours = similar.neighbours(rng.normal(size=(min(count, documents), documents)), 3)
     asked = Sparse(np.array(list(idf), np.uint32), np.array(list(idf.values())))
-    found = similar.coverage(owners, Sparse(ids.astype(np.uint32), rng.uniform(0.1, 1, len(ids))), asked, neighbours)
-    known = [term for term in idf if term < 60]
+    variants = [Variant("", rng.integers(60), term, rng.random()) for term in [*idf][::3] * 2]
+    terms = Sparse(ids.astype(np.uint32), rng.uniform(0.1, 1, len(ids)))
+    found = similar.coverage(owners, terms, asked, neighbours, variants)
+    own = np.pad(held, ((0, 0), (0, 20))).astype(float)
+    for variant in variants:
+        own[:, variant.of] = np.maximum(own[:, variant.of], variant.weight * held[:, variant.id])
     for document, shares in enumerate(neighbours):
-        total = sum(idf[term] * (1 if held[document, term] else 0.9 * shares[held[:, term]].sum()) for term in known)
+        total = sum(idf[term] * max(own[document, term], 0.9 * shares @ own[:, term]) for term in idf)
         assert found[document] == pytest.approx(total / max(words / 16, 1), abs=1e-3)
