@@ -10,7 +10,7 @@ import numpy as np
 
 from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import Document, text_of
-from hybrid_es.core.encoding import Floats, Ints, Sparse, term_ids, unit
+from hybrid_es.core.encoding import Floats, Ints, Sparse, unit
 from hybrid_es.engines.base import Run, ranked
 from hybrid_es.index.retrieval import Retrieval
 from hybrid_es.ranking import similar, variants
@@ -19,7 +19,6 @@ from hybrid_es.ranking.recipe import Feedback, Smoothing
 _SPARSE_TERMS = 64
 _PAIRS = _VARIANTS = 16
 _POOL = 200  # candidates from which usage is read
-_USED_TERMS = 64
 _LIFT = 0.3  # how far usage may raise a candidate, when the first are chosen, as a share of the top score
 _CROWD, _AWAY = 60, 0.4  # what all the candidates share cannot tell them apart, so the dense query moves away from it
 _DENSE_LIKENESS = 0.25  # the rest of two documents' similarity is in their words
@@ -62,17 +61,10 @@ def _pairs(retrieval: Retrieval, weight: float) -> dict[str, float]:
     return {retrieval.query[start:end]: weight for (_, start, _), (_, _, end) in pairwise(spans)}
 
 
-def _asked(retrieval: Retrieval) -> Sparse:
-    """The terms of the query's subject in order of id, with their idf. In formal prose "how" is as rare as jargon."""
-    terms = dict.fromkeys(analyzer(retrieval.settings.language).subject(retrieval.query))
-    ids = np.unique(term_ids(islice(terms, _USED_TERMS)))
-    return Sparse(ids, retrieval.view.idf(ids))
-
-
 def _variants(retrieval: Retrieval, written: list[str]) -> list[variants.Variant]:
     """Written words that look like those of the query's subject. One that is commoner than the query's counts less."""
     analyse, found = analyzer(retrieval.settings.language), dict[tuple[int, int], variants.Variant]()
-    subject = set(_asked(retrieval).ids.tolist())
+    subject = set(retrieval.subject.ids.tolist())
     asked = [word for word in analyse.words(retrieval.query.lower()) if analyse.word_id(word) in subject]
     for own, word in variants.candidates(asked, dict.fromkeys(map(str.lower, written))):
         pair = id, of = analyse.word_id(word), analyse.word_id(own)
@@ -102,7 +94,7 @@ def _usage(retrieval: Retrieval, rows: Ints, vectors: Floats) -> Floats:
     """The query's words as these documents use them. A model knows little of a rare word, but its documents do."""
     own = vectors - retrieval.view.centre
     own[~vectors.any(axis=1)] = 0
-    return similar.usage(*_terms(retrieval, rows), own, _asked(retrieval))
+    return similar.usage(*_terms(retrieval, rows), own, retrieval.subject)
 
 
 def moved_queries(retrieval: Retrieval, runs: dict[str, Run], fused: Run, options: Feedback) -> dict[str, Any]:
@@ -155,7 +147,7 @@ def smoothed(retrieval: Retrieval, fused: Run, options: Smoothing) -> Run:
     neighbours = similar.neighbours(similar.likeness(owners, terms, vectors, options.top), options.neighbours)
     scores = similar.smooth(np.array([fused[key] for key in keys]), neighbours, options.weight)
     if options.coverage and "bm25" in retrieval.request.legs:
-        ids, idf = _asked(retrieval)
+        ids, idf = retrieval.subject
         worth = options.coverage * (fused[keys[0]] - _floor(fused)) * similar.rarity(idf, len(retrieval.view.alive))
         scores = scores + similar.coverage(owners, terms, Sparse(ids, worth), neighbours, retrieval.variants)
     return ranked(fused | dict(zip(keys, scores.tolist(), strict=False)))

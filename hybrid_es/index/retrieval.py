@@ -10,9 +10,11 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import Any, TypeVar
 
+import numpy as np
+
 from hybrid_es.core.analysis import analyzer
 from hybrid_es.core.documents import Document, id_of
-from hybrid_es.core.encoding import Ints
+from hybrid_es.core.encoding import Ints, Sparse, term_ids
 from hybrid_es.core.errors import (
     AccessError,
     DamagedCacheError,
@@ -34,6 +36,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _THREADS = 128
+_SUBJECT_TERMS = 64
 _LEAST_FETCH_TIME = 0.5
 # No other leg can make up for these.
 _FATAL = (InputError, AccessError, IndexNotFoundError, MovedError, DamagedCacheError)
@@ -65,6 +68,13 @@ class Retrieval:
     def terms(self) -> dict[str, None]:
         """The query's distinct terms, in order."""
         return dict.fromkeys(analyzer(self.settings.language).terms(self.query))
+
+    @cached_property
+    def subject(self) -> Sparse:
+        """The subject's terms in order of id, with their idf. In formal prose "how" is as rare as jargon."""
+        terms = dict.fromkeys(analyzer(self.settings.language).subject(self.query))
+        ids = np.unique(term_ids(islice(terms, _SUBJECT_TERMS)))
+        return Sparse(ids, self.view.idf(ids))
 
     def matches(self, text: str) -> list[tuple[str, int, int]]:
         """Where the query's terms stand in a text. Reranking, passages and highlights analyse it once between them."""
