@@ -9,6 +9,7 @@ import itertools
 import json
 import os
 import random
+import signal
 import socket
 import subprocess
 import sys
@@ -196,6 +197,7 @@ class Cluster:
 
 
 def main(kill_count, version):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the nodes stop and the tmpfs is unmounted
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
         folder.chmod(0o755)
