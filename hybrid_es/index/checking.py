@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from hybrid_es.core.encoding import vectors_of
+from hybrid_es.core.encoding import Floats, vectors_of
 from hybrid_es.core.results import Status
 from hybrid_es.engines.base import seq_among
 from hybrid_es.index.generation import Generation
 from hybrid_es.index.live import Live
+from hybrid_es.vectors.view import View
 
 _PAGE = 512
+
+
+def _holds(view: View, row: int, vectors: Floats) -> bool:
+    """A large segment rounds each number, by up to a 254th of its vector's largest."""
+    held = view.windows(np.array([row]), vectors.shape[1])[1]
+    return held.shape == vectors.shape and bool((abs(held - vectors) <= abs(held).max(1, keepdims=True) / 250).all())
 
 
 def _differences(generation: Generation) -> list[str]:
@@ -32,9 +39,7 @@ def _differences(generation: Generation) -> list[str]:
                     differences.append(f"{record.key!r} is missing")
                 elif not same or digest not in encodings:
                     differences.append(f"{record.key!r} is out of date")
-                elif len(vectors := vectors_of(encodings[digest])) and not np.array_equal(
-                    view.windows(np.array([row]), vectors.shape[1])[1], vectors
-                ):
+                elif len(vectors := vectors_of(encodings[digest])) and not _holds(view, row, vectors):
                     differences.append(f"{record.key!r} has the wrong vectors")
     return differences + [f"{key!r} is no longer in the index" for key in view.keys(np.flatnonzero(unseen))]
 

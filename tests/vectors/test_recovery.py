@@ -7,7 +7,7 @@ import pytest
 
 from hybrid_es import EngineError, HybridIndex
 from hybrid_es.encoders.models import DenseModel
-from hybrid_es.vectors import follower, segments
+from hybrid_es.vectors import follower, segment, segments
 from tests.support import PETS, ids, verified
 
 
@@ -87,3 +87,13 @@ def test_a_small_write_leaves_the_large_segment_alone_and_deletions_are_reclaime
     index.sync()
     assert sum(path.stat().st_size for path in tmp_path.rglob("vectors.npy")) < size / 3
     assert verified(index) == 54
+
+
+def test_verify_allows_for_a_large_segments_rounding_and_for_no_more(create, monkeypatch):
+    monkeypatch.setattr(segments, "PUBLISH_AT", 2)
+    monkeypatch.setattr(segment, "HALVES_UP_TO", 2)
+    index = create(None, PETS, follow=False)
+    assert verified(index) == 4
+    [large] = index._live.current.segments.view().segments
+    large._arrays["vectors_scales"] = large._arrays["vectors_scales"] * [1, 1.02, 1, 1]
+    assert index.status(verify=True).differences == ["'dog' has the wrong vectors"]
