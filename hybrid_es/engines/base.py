@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from hybrid_es.core.documents import Document
@@ -27,7 +28,7 @@ NOT_YOURS = "its id belongs to a document outside this scope"
 
 
 class Partition(NamedTuple):
-    """One shard. A sequence number is only ever used once in it."""
+    """One shard. A sequence number is only ever used once in it, so a restored index has another `uuid`."""
 
     index_name: str
     uuid: str
@@ -175,6 +176,10 @@ class Home(Protocol):
     def drop(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+def cache_folder(data_dir: Path, home: Home) -> Path:
+    return data_dir / "vectors" / home.place / home.name
 
 
 def seq_range(low: int, high: int | None = None) -> Filter:

@@ -34,6 +34,7 @@ from hybrid_es.engines.base import (
     ranked,
 )
 from hybrid_es.engines.embedded_filters import Compiler, indexed_values
+from hybrid_es.engines.embedded_history import History
 
 _DIGEST_BYTES = 16
 _FEW_IDS = 100  # a set of terms takes 0.2 ms to compile, however small
@@ -60,17 +61,17 @@ def create_folder(folder: Path, settings: Settings) -> None:
 class EmbeddedEngine:
     """`check_writable` runs under the write lock, and raises if this folder is no longer the index.
 
-    A document's sequence number is tantivy's operation stamp, which is committed with it.
+    A document's sequence number is tantivy's operation stamp, which is committed with it. `cache` holds its vectors.
     """
 
     remote = False
 
-    def __init__(self, folder: Path, settings: Settings, check_writable: Callable[[], None]) -> None:
+    def __init__(self, folder: Path, cache: Path, settings: Settings, check_writable: Callable[[], None]) -> None:
         self._folder, self._check_writable = folder, check_writable
         self._meta = folder / "meta.json"
         self._boosts, self._fields = settings.boosts, _text_fields(settings)
         self._analyzer = analyzer(settings.language)
-        self._partition = Partition("", settings.generation, 0)
+        self._generation, self._history = settings.generation, History(folder, cache)
         with self._errors():
             self._index = tantivy.Index.open(str(folder))
         self._index.register_tokenizer("language", self._analyzer.native)
@@ -78,6 +79,7 @@ class EmbeddedEngine:
         self._compile = Compiler(self._index, self._fields).compile
         self._reloading = threading.Lock()
         self._seen: tuple[object, Any] = (None, None)
+        self.partitions()
         self._summary: tuple[object, list[Summary]] = (None, [])
 
     @contextmanager
@@ -101,6 +103,7 @@ class EmbeddedEngine:
         if self._seen[0] != stamp:
             with self._reloading, self._errors():
                 self._index.reload()
+                self.partitions()
                 self._seen = (stamp, self._index.searcher())
         return self._seen[1]
 
@@ -200,6 +203,7 @@ class EmbeddedEngine:
     def _writer(self) -> Iterator[tantivy.IndexWriter]:
         with disk_errors(self._folder), locked(self._folder.with_suffix(".lock")), self._errors():
             self._check_writable()
+            self._history.advance()
             writer = self._index.writer(64_000_000, 1)
             try:
                 yield writer
@@ -247,7 +251,9 @@ class EmbeddedEngine:
         """A commit is searchable at once."""
 
     def partitions(self, *, patient: bool = False) -> list[Partition]:
-        return [self._partition]
+        with disk_errors(self._folder):
+            partition = self._partition = Partition("", self._generation + self._history.name(), 0)
+        return [partition]
 
     def _aggregate(self, searcher: Any, aggregation: dict[str, Any]) -> Any:
         with self._errors():

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from hybrid_es.core.errors import IndexExistsError, IndexNotFoundError, InputError, MovedError, ReadOnlyError
 from hybrid_es.core.files import disk_errors, locked, read_json, write_json
 from hybrid_es.core.settings import Settings, new_generation
+from hybrid_es.engines.base import cache_folder
 from hybrid_es.engines.embedded import EmbeddedEngine, create_folder
 
 
@@ -18,6 +20,7 @@ class EmbeddedHome:
     def __init__(self, name: str, data_dir: Path) -> None:
         self.name = name
         self._folder = data_dir / "embedded" / name
+        self._cache = cache_folder(data_dir, self)
         self._settings = self._folder / "index.json"
         self._moved = self._folder / "moved.json"
         self.description = f"embedded, in {self._folder}"
@@ -63,7 +66,11 @@ class EmbeddedHome:
                     f'Index "{self.name}" was moved to the {read_json(self._moved)}. Write to it there.'
                 )
 
-        return EmbeddedEngine(self._folder / settings.generation, settings, check_writable)
+        return self._engine(settings, check_writable)
+
+    def _engine(self, settings: Settings, check_writable: Callable[[], None]) -> EmbeddedEngine:
+        folder, cache = self._folder / settings.generation, self._cache / settings.generation
+        return EmbeddedEngine(folder, cache, settings, check_writable)
 
     def _keep_only(self, generation: str) -> None:
         for path in self._folder.iterdir():
@@ -74,7 +81,7 @@ class EmbeddedHome:
         with disk_errors(self._folder):
             self._keep_only(self.read().generation)
             self._make(settings)
-        return EmbeddedEngine(self._folder / settings.generation, settings, lambda: None)
+        return self._engine(settings, lambda: None)
 
     def blocked(self, settings: Settings) -> AbstractContextManager[object]:
         return locked(self._folder / f"{settings.generation}.lock")

@@ -15,10 +15,11 @@ from hybrid_es.core.filters import Filter, all_of, check_filter
 from hybrid_es.core.process import in_turn, on_every_core, pool
 from hybrid_es.core.results import SearchResult, Status, SyncReport
 from hybrid_es.core.settings import Settings
+from hybrid_es.engines.base import cache_folder
 from hybrid_es.index import checking, opening, reindexing, searching, shorthand
 from hybrid_es.index.generation import Generation
 from hybrid_es.index.homes import data_folder, find_home
-from hybrid_es.index.live import Live, cache_folder
+from hybrid_es.index.live import Live
 from hybrid_es.index.options import (
     Connection,
     CreateOptions,

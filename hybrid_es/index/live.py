@@ -20,7 +20,7 @@ from hybrid_es.core.settings import Settings
 from hybrid_es.encoders.models import CrossEncoder
 from hybrid_es.encoders.protocols import Reranker
 from hybrid_es.encoders.suite import Encoders
-from hybrid_es.engines.base import Engine, Home
+from hybrid_es.engines.base import Engine, Home, cache_folder
 from hybrid_es.index.generation import Generation
 from hybrid_es.index.homes import ENCODED_LEGS, saved_encoders
 from hybrid_es.ranking.recipe import Recipe
@@ -30,10 +30,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 INTERVAL = 0.5
-
-
-def cache_folder(data_dir: Path, home: Home) -> Path:
-    return data_dir / "vectors" / home.place / home.name
 
 
 class Live:

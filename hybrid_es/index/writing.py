@@ -42,12 +42,13 @@ def commit(generation: Generation, items: list[Item], guard: Guard | None) -> tu
     """
     engine, store = generation.engine, generation.store
     contents = {item.key: xxhash.xxh3_128_digest(item.source) for item in items}
-    same = {key: seq for key, (seq, content) in store.contents(list(contents)).items() if content == contents[key]}
+    parts = [store.part(partition.name)[0] for partition in engine.partitions(patient=True)]
+    held = store.contents(list(contents), parts)
+    same = {key: seq for key, (seq, content) in held.items() if content == contents[key]}
     unchanged = {key for key, seq in engine.versions(list(same)).items() if seq == same[key]} if same else set()
     if not (items := [item for item in items if item.key not in unchanged]):
         return {}, unchanged
-    partitions = engine.partitions(patient=True)
-    part = store.part(partitions[0].name)[0] if len(partitions) == 1 else UNPLACED
+    part = parts[0] if len(parts) == 1 else UNPLACED
     outcomes = list(zip(items, engine.write(items, guard), strict=True))
     store.put(
         [Entry(i.key, part, seq, i.digest, i.encoding, contents[i.key]) for i, seq in outcomes if isinstance(seq, int)]

@@ -239,9 +239,10 @@ class Store:
             found[row[2]] = row[3]
         return found
 
-    def contents(self, keys: Sequence[str]) -> dict[str, tuple[int, bytes | None]]:
-        rows = self._among("SELECT key, seq, content FROM entries WHERE key IN ({})", keys)
-        return {key: (seq, content) for key, seq, content in rows}
+    def contents(self, keys: Sequence[str], parts: Sequence[int]) -> dict[str, tuple[int, bytes | None]]:
+        """Of those that are in these parts, or are still unplaced."""
+        rows = self._among("SELECT key, part, seq, content FROM entries WHERE key IN ({})", keys)
+        return {key: (seq, content) for key, part, seq, content in rows if part == UNPLACED or part in parts}
 
     def rows(self, low: int, high: int) -> Iterator[tuple[int, str, int, int, bytes]]:
         """Slot, key, part, seq and encoding, for `low <= slot < high`."""
