@@ -151,6 +151,36 @@ def garbled(trial):
         trial.check(f"garbled {pattern}")
 
 
+def restored(cluster, folder):
+    """Two snapshots of one index are restored in turn, with a write between that takes the second's number."""
+    name = "restored"
+    with HybridIndex.create(name, cluster.url, folder) as index:
+        concrete = f"{name}.{index.settings.generation}"
+
+    def ask(path, **body):
+        httpx.post(f"http://127.0.0.1:{cluster.ports[0]}/{path}", json=body or None, timeout=120).raise_for_status()
+
+    def add(id):
+        with HybridIndex.open(name, cluster.url, folder, follow=False) as index:
+            index.add([{"id": id, "text": f"heron {id}"}])
+
+    def restore(snapshot):
+        ask(f"{concrete}/_close")
+        ask(f"_snapshot/backups/{snapshot}/_restore?wait_for_completion=true", indices=concrete)
+
+    ask("_snapshot/backups", type="fs", settings={"location": str(cluster.backups)})
+    for id in ("first", "second"):
+        add(id)
+        ask(f"_snapshot/backups/{id}?wait_for_completion=true", indices=concrete)
+    restore("first")
+    add("other")
+    restore("second")
+    with HybridIndex.open(name, cluster.url, folder) as index:
+        assert {hit.id for hit in index.search("heron", legs=["dense"], strict=True)} == {"first", "second"}
+        assert index.status(verify=True).differences == []
+    print("server, snapshots restored: held", flush=True)
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -163,6 +193,7 @@ class Cluster:
         self.folder, self.version, self.nodes = folder, version, {}
         self.ports, self.transport = [free_port(), free_port()], free_port()
         self.url = ",".join(f"http://127.0.0.1:{port}" for port in self.ports)
+        self.backups = folder / "n0" / "backups"
 
     def start(self, *numbers):
         for n in numbers:
@@ -174,7 +205,7 @@ class Cluster:
                 str(self.ports[n]),
                 self.folder / f"n{n}",
             ]
-            command += [f"-E{setting}" for setting in (f"node.name=n{n}", *own, *shared)]
+            command += [f"-E{setting}" for setting in (f"node.name=n{n}", f"path.repo={self.backups}", *own, *shared)]
             environment = os.environ | {"OPENSEARCH_JAVA_OPTS": "-Xms768m -Xmx768m"}
             self.nodes[n] = subprocess.Popen(
                 command, stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT, env=environment
@@ -224,6 +255,7 @@ def main(kill_count, version):
             cluster.start(0, 1)
             trial.wait_for_writes()
         trial.check("server killed and restarted")
+        restored(cluster, trial.folder)
 
 
 if __name__ == "__main__":

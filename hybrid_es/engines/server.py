@@ -242,7 +242,8 @@ class ServerEngine(ServerWrites):
             steadily(lambda: self._checked(self._server.request("POST", path(self._alias, "_refresh"))))
 
     def _partitions(self, patient: bool = False) -> list[Partition]:
-        wanted = ",".join(f"*.settings.index.{key}" for key in ("uuid", "number_of_shards", "disable_sequence_numbers"))
+        keys = ("uuid", "history.uuid", "number_of_shards", "disable_sequence_numbers")
+        wanted = ",".join(f"*.settings.index.{key}" for key in keys)
         send = self._server.persist if patient else self._server.request
         indices = send("GET", path(self._alias, "_settings", filter_path=wanted), None)
         described = [(name, index["settings"]["index"]) for name, index in sorted(indices.items())]
@@ -251,8 +252,11 @@ class ServerEngine(ServerWrites):
                 f'"{self._alias}" cannot be followed: the server shows no shards or sequence numbers for it. '
                 "Elasticsearch Serverless, and indices with disable_sequence_numbers, are not supported."
             )
+        # A snapshot that is restored over an index keeps its uuid, and changes its history's.
         return [
-            Partition(name, s["uuid"], shard) for name, s in described for shard in range(int(s["number_of_shards"]))
+            Partition(name, s["uuid"] + s.get("history", {}).get("uuid", ""), shard)
+            for name, s in described
+            for shard in range(int(s["number_of_shards"]))
         ]
 
     def partitions(self, *, patient: bool = False) -> list[Partition]:

@@ -87,3 +87,21 @@ def test_a_whole_data_folder_is_copied_with_nothing_to_catch_up(copies, name, tm
         index.add([OAK])
         assert index.sync().updated == 0
         assert verified(index) == 4
+
+
+def test_a_servers_new_history_is_read_afresh(create, server_url, proxy, name, tmp_path):
+    """Real snapshots need a server that is set up for them, so `scripts/faults.py` restores those."""
+
+    def restored(request, forward):
+        status, reply = forward(request)
+        if "/_settings" in request.path and "history.uuid" in request.path:
+            for index in reply.values():
+                index["settings"]["index"]["history"] = {"uuid": "restored"}
+        return status, reply
+
+    create(server_url, PETS).close()
+    with HybridIndex.open(name, proxy.url, tmp_path, follow=False) as index:
+        assert index.sync().updated == 0
+        proxy.rule = restored
+        report = index.sync()
+        assert (report.updated, report.encoded, verified(index)) == (4, 0, 4)
