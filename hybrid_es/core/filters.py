@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any
 
@@ -15,8 +16,10 @@ Filter = dict[str, Any]
 MAX_FILTER_BYTES = 4_000_000
 MAX_FILTER_NESTING = 60
 CLAUSES = ("must", "filter", "should", "must_not")
+BOUNDS = ("gt", "gte", "lt", "lte")
+AROUND_NUMBERS = ("-", ":")  # a text that starts as a number or a date does sorts between these
 _PLAIN = ("exists", "geo_bounding_box", "geo_distance", "ids", "match", "match_phrase", "prefix", "range", "term")
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-]\d\d:?\d\d)?)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.]+(Z|[+-]\d\d(:?\d\d)?)?)?")
 
 
 def _check_nesting(value: Any, depth: int = 0) -> None:
@@ -71,6 +74,21 @@ def is_self_contained(filter: Any) -> bool:
 
 def looks_like_date(value: object) -> bool:
     return isinstance(value, str) and _DATE.fullmatch(value) is not None
+
+
+def is_date_math(value: object) -> bool:
+    return isinstance(value, str) and re.fullmatch(r"now([-+/].*)?", value) is not None
+
+
+def to_number(value: Any) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        number = int(value) if isinstance(value, str) and re.fullmatch(r"-?\d{1,19}", value) else value
+        number = float(number) if isinstance(number, str) else number
+    except ValueError:
+        return None
+    return None if not math.isfinite(number) else int(number) if number == int(number) else number
 
 
 def field_and_value(kind: str, body: Any) -> tuple[str, Any]:

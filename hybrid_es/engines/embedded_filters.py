@@ -6,7 +6,6 @@ the wrong type. Numbers and dates also go in columns, which answer a wide range 
 
 from __future__ import annotations
 
-import math
 import re
 import struct
 from collections.abc import Callable, Collection
@@ -19,11 +18,23 @@ from tantivy import Occur, Query
 
 from hybrid_es.core.documents import Document, leaves, to_id
 from hybrid_es.core.errors import InputError
-from hybrid_es.core.filters import CLAUSES, Filter, as_list, field_and_value, is_clause, looks_like_date
+from hybrid_es.core.filters import (
+    AROUND_NUMBERS,
+    BOUNDS,
+    CLAUSES,
+    Filter,
+    as_list,
+    field_and_value,
+    is_clause,
+    is_date_math,
+    looks_like_date,
+    to_number,
+)
 from hybrid_es.engines.base import MAX_KEYWORD
 
 _SUPPORTED = "term, terms, range, exists, prefix, ids and bool"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "H": 3600, "d": 86400, "w": 604800}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST = "\U0010ffff"
 _LARGEST = (1 << 63) - 1
 
@@ -43,23 +54,15 @@ def _column(path: str, kind: str) -> str:
     return kind + xxhash.xxh3_64_hexdigest(path.encode())
 
 
-def _number(value: Any) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, int | float | str):
-        return None
-    try:
-        number = int(value) if isinstance(value, str) and re.fullmatch(r"-?\d{1,19}", value) else value
-        number = float(number) if isinstance(number, str) else number
-    except ValueError:
-        return None
-    return None if not math.isfinite(number) else int(number) if number == int(number) else number
-
-
 def _milliseconds(value: Any, *, late: bool = False) -> int | None:
     """With `late`, parts of the time that are left out count as their largest, as they do in Elasticsearch."""
-    if isinstance(value, str) and value.startswith("now"):
+    if is_date_math(value):
         if not (math_ := re.fullmatch(r"now(?:([+-]\d{1,6})([smhHdw]))?(/d)?", value)):
             raise InputError(f"The embedded engine takes date math such as now-7d or now-7d/d, not {value!r}.")
-        moment = datetime.now(UTC) + timedelta(seconds=int(math_[1] or 0) * _UNITS[math_[2] or "s"])
+        try:
+            moment = datetime.now(UTC) + timedelta(seconds=int(math_[1] or 0) * _UNITS[math_[2] or "s"])
+        except OverflowError:
+            raise InputError(f"{value!r} is outside the years 1 to 9999.") from None
         value = moment.date().isoformat() if math_[3] else moment.isoformat()
     if not looks_like_date(value):
         return None
@@ -69,7 +72,7 @@ def _milliseconds(value: Any, *, late: bool = False) -> int | None:
         return None
     clock = re.split("[Z+-]", value[11:])[0]
     left_out = {0: 86_399_999, 2: 3_599_999, 5: 59_999, 8: 999}.get(len(clock), 0) if late else 0
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000) + left_out
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1) + left_out
 
 
 def _spelled(value: Any) -> str:
@@ -93,7 +96,7 @@ def indexed_values(document: Document, text_fields: Collection[str]) -> tuple[se
             if (moment := _milliseconds(value) if looks_like_date(value) else None) is not None:
                 columns.setdefault(_column(path, "d"), []).append(moment)
         else:
-            terms.add(_term(path, f"n{_number(value)!r}"))
+            terms.add(_term(path, f"n{to_number(value)!r}"))
             columns.setdefault(_column(path, "n"), []).append(_ordered(value))
     return terms, columns
 
@@ -161,7 +164,7 @@ class Compiler:
             return self._any_of("seq", [value for value in values if type(value) is int and 0 <= value <= _LARGEST])
         if field in self._text_fields:
             return self._any_of(self._text_fields[field], list(map(_spelled, values)))
-        numbers = [_term(field, f"n{number!r}") for value in values if (number := _number(value)) is not None]
+        numbers = [_term(field, f"n{number!r}") for value in values if (number := to_number(value)) is not None]
         return self._any_of("values", [_term(field, f"s{_spelled(value)}") for value in values] + numbers)
 
     def _between(self, field: str, low: str, high: str, with_low: bool = True, with_high: bool = True) -> Query:
@@ -179,23 +182,24 @@ class Compiler:
     def _range(self, field: str, bounds: Any) -> Query:
         if not isinstance(bounds, dict):
             raise InputError(f'A range filter on {field!r} takes bounds such as {{"gte": 1}}, not {bounds!r:.80}.')
-        _refuse_others("range", bounds, ("gt", "gte", "lt", "lte"))
-        given = {name: value for name, value in bounds.items() if name[1] == "t" and value is not None}
+        _refuse_others("range", bounds, BOUNDS)
+        given = {name: value for name, value in bounds.items() if name in BOUNDS and value is not None}
         if not given:
             return self._exists({"field": field})
         if not all(isinstance(value, str | int | float) for value in given.values()):
             raise InputError(f"The bounds of a range filter on {field!r} must be numbers or strings.")
         if field == "_seq_no":
-            return self._column_range("seq", {name: int(_number(value) or 0) for name, value in given.items()}, 0)
+            return self._column_range("seq", {name: int(to_number(value) or 0) for name, value in given.items()}, 0)
         dates = {name: _milliseconds(value, late=name in ("gt", "lte")) for name, value in given.items()}
         if None not in dates.values():
             return self._column_range(f"columns.{_column(field, 'd')}", dates, -_LARGEST)
         low, high = (next((name for name in given if name[0] == side), "") for side in "gl")
         spelled = (_spelled(given[low]) if low else "", _spelled(given[high]) if high else _LAST)
         query = self._between(field, *spelled, low != "gt", high != "lt")
-        numbers = {name: _ordered(number) for name, value in given.items() if (number := _number(value)) is not None}
+        numbers = {name: _ordered(number) for name, value in given.items() if (number := to_number(value)) is not None}
         if len(numbers) < len(given):
             return query
+        query = query.and_must_match(self._between(field, *AROUND_NUMBERS, False, False))
         return query.or_should_match(self._column_range(f"columns.{_column(field, 'n')}", numbers, -_LARGEST))
 
     def _column_range(self, column: str, bounds: dict[str, Any], least: int) -> Query:

@@ -36,8 +36,7 @@ def concrete_name(name: str, settings: Settings) -> str:
 
 
 def mapped_fields(server: Transport, name: str) -> dict[str, Any]:
-    indices = server.request("GET", path(name, "_mapping")).values()
-    return {k: v for index in indices for k, v in dsl.fields_of(index["mappings"].get("properties", {})).items()}
+    return dsl.fields_in(server.request("GET", path(name, "_mapping")))
 
 
 class ServerEngine(ServerWrites):

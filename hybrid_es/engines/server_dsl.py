@@ -9,26 +9,41 @@ from typing import Any
 from hybrid_es.core.analysis import CJK
 from hybrid_es.core.documents import RESERVED
 from hybrid_es.core.errors import InputError
-from hybrid_es.core.filters import CLAUSES, Filter, as_list, is_clause, looks_like_date
+from hybrid_es.core.filters import (
+    AROUND_NUMBERS,
+    BOUNDS,
+    CLAUSES,
+    Filter,
+    as_list,
+    is_clause,
+    is_date_math,
+    looks_like_date,
+    to_number,
+)
 from hybrid_es.core.settings import Settings
 from hybrid_es.engines import server_vectors
 from hybrid_es.engines.base import MAX_KEYWORD, TIE_BREAKER
 
 KEY_FIELD = f"{RESERVED}.key"
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-_DATES = ("strict_date_optional_time", "yyyy-MM-dd HH:mm:ss", "yyyy-MM-dd HH:mm:ssXXX", "yyyy-MM-dd HH:mm")
+_FRACTION = "".join(f"[.{'S' * digits}]" for digits in range(9, 0, -1))
+_DATES = ("strict_date_optional_time", f"yyyy-MM-dd HH:mm[:ss{_FRACTION}][XXX][X]")  # the second is SQL's
+_KEYWORD = {"type": "keyword", "ignore_above": MAX_KEYWORD}
+_SUBFIELDS = {"date": {"type": "date", "format": "||".join(_DATES)}, "number": {"type": "double"}}
 _SYNTAX = ("query_string", "simple_query_string")
 _CODE = ("source", "wrapper", "regexp", "wildcard")
 
 
+def keyword_with(subfield: str) -> dict[str, Any]:
+    return {**_KEYWORD, "fields": {subfield: {**_SUBFIELDS[subfield], "ignore_malformed": True}}}
+
+
 def index_body(settings: Settings, inherited: Mapping[str, Any], opensearch: bool) -> dict[str, Any]:
     """`inherited` holds the mappings of the generation before, so that no field changes its type."""
-    keyword = {"type": "keyword", "ignore_above": MAX_KEYWORD}
     # A keyword matches exactly whatever comes later, and a double never cuts a decimal short. The subfields keep what
     # those types lose: date arithmetic, and integers past 2^53. `widen` sends a filter to them.
-    dated = {**keyword, "fields": {"date": {"type": "date", "format": "||".join(_DATES), "ignore_malformed": True}}}
     number = {"type": "double", "fields": {"exact": {"type": "keyword", "doc_values": False}}}
-    templates = {"string": keyword, "date": dated, "long": number, "double": number}
+    templates = {"string": _KEYWORD, "date": keyword_with("date"), "long": number, "double": number}
     ours = {
         "key": {"type": "keyword", "index": False},
         "encoding": {"type": "binary"},
@@ -66,7 +81,7 @@ def _without_text(properties: Mapping[str, Any], settings: Settings, prefix: str
 
 
 def widen(filter: Any) -> Any:
-    """For an index of ours: sends date ranges and very large integers to the subfields that hold them."""
+    """For an index of ours: sends ranges and very large integers to the subfields that hold them."""
     if not is_clause(filter):
         return filter
     [(kind, body)] = filter.items()
@@ -78,16 +93,33 @@ def widen(filter: Any) -> Any:
         if field.startswith("_") or field == "boost":
             continue
         values = [v for name, v in asked.items() if name != "boost"] if isinstance(asked, dict) else as_list(asked)
-        if kind == "range" and any(looks_like_date(v) or re.match(r"now\b|.*\|\|", str(v)) for v in values):
-            return _prefer(filter, field, "date", asked)
+        if kind == "range" and isinstance(asked, dict) and (better := _range(filter, field, asked)):
+            return better
         if kind != "range" and any(re.fullmatch(r"-?\d{16,}", str(value)) for value in values):
             return _prefer(filter, field, "exact", asked)
     return filter
 
 
-def _prefer(clause: Filter, field: str, subfield: str, asked: Any) -> Filter:
+def _range(clause: Filter, field: str, asked: dict[str, Any]) -> Filter | None:
+    def words(low: str, high: str) -> Filter:
+        """The keywords outside these two. Being lenient, it matches nothing in a field of numbers or dates."""
+        outside = f'[* TO "{low}"] OR ["{high}" TO *]'
+        return {"query_string": {"query": outside, "default_field": field, "lenient": True}}
+
+    bounds = [asked[name] for name in BOUNDS if asked.get(name) is not None]
+    if "format" in asked or any(is_date_math(bound) or re.match(r"\d.*\|\|", str(bound)) for bound in bounds):
+        return _prefer(clause, field, "date", asked, words("-", "-"))
+    if any(map(looks_like_date, bounds)):
+        return _prefer(clause, field, "date", asked, words(*AROUND_NUMBERS))
+    if bounds and None not in map(to_number, bounds):
+        return _prefer(clause, field, "number", asked, words(*AROUND_NUMBERS))
+    return None
+
+
+def _prefer(clause: Filter, field: str, subfield: str, asked: Any, *unless: Filter) -> Filter:
+    """A value that the subfield lacks is judged by the field itself."""
     [kind], better = clause, f"{field}.{subfield}"
-    otherwise = {"bool": {"filter": clause, "must_not": {"exists": {"field": better}}}}
+    otherwise = {"bool": {"filter": clause, "must_not": [{"exists": {"field": better}}, *unless]}}
     return {"bool": {"should": [{kind: {better: asked}}, otherwise]}}
 
 
@@ -136,14 +168,19 @@ def match(text: str, groups: Mapping[tuple[str, ...], list[str]], **options: Any
     return queries[0] if len(queries) == 1 else {"dis_max": {"queries": queries, "tie_breaker": TIE_BREAKER}}
 
 
-def fields_of(properties: Mapping[str, Any], prefix: str = "", nested: tuple[str, ...] = ()) -> dict[str, Any]:
+def fields_in(indices: Mapping[str, Any]) -> dict[str, Any]:
+    """`_fields_of` every index in a reply to `_mapping`."""
+    return {k: v for index in indices.values() for k, v in _fields_of(index["mappings"].get("properties", {})).items()}
+
+
+def _fields_of(properties: Mapping[str, Any], prefix: str = "", nested: tuple[str, ...] = ()) -> dict[str, Any]:
     """Each field's mapping, with its nested paths and the path of its values in `_source`."""
     fields: dict[str, Any] = {}
     for name, mapping in properties.items():
         path = prefix + name
         if "properties" in mapping:
             inner = (*nested, path) if mapping.get("type") == "nested" else nested
-            fields |= fields_of(mapping["properties"], path + ".", inner)
+            fields |= _fields_of(mapping["properties"], path + ".", inner)
             continue
         fields[path] = {**mapping, "nested": nested, "source": mapping.get("path", path)}
         for subname, submapping in mapping.get("fields", {}).items():

@@ -15,6 +15,7 @@ from hybrid_es.core.errors import EngineError, HybridError, MovedError
 from hybrid_es.core.settings import Settings
 from hybrid_es.engines import server_vectors, transport
 from hybrid_es.engines.base import NOT_YOURS, Guard, Item, Record
+from hybrid_es.engines.server_fields import Subfields
 from hybrid_es.engines.transport import TRANSIENT, Transport, backoff, describe, lines, path, steadily
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ class ServerWrites:
 
     def __init__(self, server: Transport, alias: str, concrete: str, settings: Settings) -> None:
         self._server, self._alias, self._concrete, self._settings = server, alias, concrete, settings
+        self._subfields = Subfields(server, alias)
 
     def _ours(self, key: str, digest: bytes, encoding: bytes) -> dict[str, Any]:
         ours = {"key": key, "encoding": base64.b64encode(digest + encoding).decode()}
@@ -96,6 +98,8 @@ class ServerWrites:
             return lines(action) + (ours if source == b"{}" else source[:-1] + b"," + ours[1:]) + b"\n"
 
         replies = self._bulk(list(by_key), guard, render)
+        if self._subfields.add_for(items):
+            replies = self._bulk(list(by_key), guard, render)
         if any("error" not in reply and reply["_index"] != self._concrete for reply in replies.values()):
             raise MovedError(f'Index "{self._alias}" was rebuilt.')
         outcomes = (replies.get(key, {"error": NOT_YOURS}) for key in by_key)

@@ -62,6 +62,9 @@ def ours(name: str, url: str, folder: Path, recording: Recording, other: Transpo
         with suppress(AddError):  # a failed item
             index.add([{"id": "bad", "text": "a", "n": "not a number"}])
         index.delete(["5", "absent"])
+        recording.mode = "write a number and a date to a keyword"
+        index.add({"id": f"late{n}", "text": "a", "late": late} for n, late in enumerate(["", 1, "2024-01-31"]))
+        recording.mode = "write"
         scoped = index.scoped({"term": {"kind": "k0"}})
         scoped.add([{**DOCUMENTS[0], "text": "dogs bark"}, {**DOCUMENTS[0], "id": "new"}])
         scoped.delete(["1", "2"])
