@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 import time
+from contextlib import AbstractContextManager
 from dataclasses import asdict
+from pathlib import Path
 from typing import IO, Any
 
 import click
@@ -13,6 +15,7 @@ import orjson
 from hybrid_es import HybridIndex, InputError
 from hybrid_es.cli import options
 from hybrid_es.cli.output import print_json, print_table, progress
+from hybrid_es.core.files import replacing
 
 Place = dict[str, Any]
 _throttle_option = click.option("--throttle", type=float, help="Encode at most this many documents a second.")
@@ -103,18 +106,27 @@ def delete(name: str, ids: list[str], as_json: bool, place: Place) -> None:
         click.echo(f"Deleted {deleted:,} of {len(set(ids)):,}.")
 
 
+def _output(name: str) -> AbstractContextManager[IO[bytes]]:
+    """A failure leaves an earlier file as it was. A pipe, a device or a link is written through."""
+    path = Path(name)
+    if name == "-" or path.is_symlink() or (path.exists() and not path.is_file()):
+        return click.open_file(name, "wb")
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent} to write {path.name} in.")
+    return replacing(path)
+
+
 @click.command()
 @click.argument("name")
-@click.argument("file", type=click.File("wb", lazy=True), default="-")
+@click.argument("file", type=click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True), default="-")
 @options.filter_option
 @options.place_options
-def export(name: str, file: IO[bytes], filters: list[str], place: Place) -> None:
+def export(name: str, file: str, filters: list[str], place: Place) -> None:
     """Write the documents as JSONL, to FILE or standard output."""
-    with HybridIndex.open(name, **place, wait=False, follow=False) as index:
+    with HybridIndex.open(name, **place, wait=False, follow=False) as index, _output(file) as out:
         for id, document in index.export(index.where(*filters)):
             own = not index.settings.attached and str(document.get("id")) == id
-            file.write(orjson.dumps(document if own else {"_id": id, **document}, option=orjson.OPT_APPEND_NEWLINE))
-        file.write(b"")
+            out.write(orjson.dumps(document if own else {"_id": id, **document}, option=orjson.OPT_APPEND_NEWLINE))
 
 
 @click.command()

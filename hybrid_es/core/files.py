@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import orjson
 import xxhash
@@ -15,18 +16,26 @@ import xxhash
 from hybrid_es.core.errors import EngineError, FormatError
 
 
-def write_json(path: Path, value: object) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """Readers see the old content or the new, whole, even after a crash."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         with draft.open("wb") as file:
-            file.write(orjson.dumps(value, option=orjson.OPT_INDENT_2))
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(orjson.dumps(value, option=orjson.OPT_INDENT_2))
 
 
 def read_json(path: Path) -> Any:

@@ -210,7 +210,7 @@ class ServerEngine(ServerWrites):
                 if len(hits) < _PAGE:
                     break
                 body["search_after"] = hits[-1]["sort"]
-        return keys
+        return list(dict.fromkeys(keys))  # a document that is updated meanwhile comes again
 
     def exact(self, field: str, clause: Callable[[str], Filter]) -> Filter:
         fields = mapped_fields(self._server, self._alias)

@@ -47,6 +47,21 @@ def test_attach_sync_and_verify(cli, server_url, http, name):
     assert "no differences" in cli("status", name, "--verify", url=server_url).stdout
 
 
+def test_an_export_that_fails_leaves_the_earlier_file(cli, create, server_url, proxy, name, tmp_path, monkeypatch):
+    create(server_url, PETS, dense=None).close()
+    backup = tmp_path / "out" / "backup.jsonl"
+    assert "no folder" in cli("export", name, backup, url=server_url).stderr
+    backup.parent.mkdir()
+    backup.write_text("earlier")
+    backup.chmod(0o600)
+    monkeypatch.setattr("hybrid_es.index.handle._BATCH", 1)
+    proxy.rule = lambda request, forward: refusal(403, "security_exception") if b'"oak"' in request.body else None
+    assert cli("export", name, backup, url=proxy.url).exit_code == 1
+    assert [path.read_text() for path in backup.parent.iterdir()] == ["earlier"]
+    assert cli("export", name, backup, url=server_url).exit_code == 0
+    assert (list(map(json.loads, backup.read_text().splitlines())), backup.stat().st_mode & 0o777) == (PETS, 0o600)
+
+
 def test_moving_to_a_server(cli, server_url, http, name, pets):
     cli("index", name, pets)
     assert cli("reindex", name, "--to-server", url=server_url).exit_code == 0

@@ -180,3 +180,19 @@ def test_one_query_always_goes_to_the_same_replicas(create, proxy):
     first, again, other = (request.path for request in proxy.requests if b"multi_match" in request.body)
     assert "preference=" in first
     assert first == again != other
+
+
+def test_an_export_gives_a_document_once_though_it_is_updated_meanwhile(
+    create, server_url, proxy, name, tmp_path, monkeypatch
+):
+    writer, updates = create(server_url, PETS, dense=None, follow=False), [PETS[0] | {"year": 1}]
+
+    def update_between_pages(request, forward):
+        if b"search_after" in request.body and updates:
+            writer.add([updates.pop()])
+
+    with HybridIndex.open(name, proxy.url, tmp_path, follow=False) as index:
+        monkeypatch.setattr("hybrid_es.engines.server._PAGE", 2)
+        monkeypatch.setattr("hybrid_es.index.handle._BATCH", 2)
+        proxy.rule = update_between_pages
+        assert ([id for id, _ in index.export()], updates) == ([pet["id"] for pet in PETS], [])
