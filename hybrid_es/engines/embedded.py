@@ -79,7 +79,6 @@ class EmbeddedEngine:
         self._compile = Compiler(self._index, self._fields).compile
         self._reloading = threading.Lock()
         self._seen: tuple[object, Any] = (None, None)
-        self.partitions()
         self._summary: tuple[object, list[Summary]] = (None, [])
 
     @contextmanager
@@ -103,7 +102,7 @@ class EmbeddedEngine:
         if self._seen[0] != stamp:
             with self._reloading, self._errors():
                 self._index.reload()
-                self.partitions()
+                self.partitions()  # the folder may now be another copy
                 self._seen = (stamp, self._index.searcher())
         return self._seen[1]
 

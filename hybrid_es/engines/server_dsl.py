@@ -92,15 +92,15 @@ def widen(filter: Any) -> Any:
     for field, asked in body.items() if kind in ("range", "term", "terms") else ():
         if field.startswith("_") or field == "boost":
             continue
+        if kind == "range":
+            return _range(filter, field, asked) if isinstance(asked, dict) else filter
         values = [v for name, v in asked.items() if name != "boost"] if isinstance(asked, dict) else as_list(asked)
-        if kind == "range" and isinstance(asked, dict) and (better := _range(filter, field, asked)):
-            return better
-        if kind != "range" and any(re.fullmatch(r"-?\d{16,}", str(value)) for value in values):
+        if any(re.fullmatch(r"-?\d{16,}", str(value)) for value in values):
             return _prefer(filter, field, "exact", asked)
     return filter
 
 
-def _range(clause: Filter, field: str, asked: dict[str, Any]) -> Filter | None:
+def _range(clause: Filter, field: str, asked: dict[str, Any]) -> Filter:
     def words(low: str, high: str) -> Filter:
         """The keywords outside these two. Being lenient, it matches nothing in a field of numbers or dates."""
         outside = f'[* TO "{low}"] OR ["{high}" TO *]'
@@ -113,7 +113,7 @@ def _range(clause: Filter, field: str, asked: dict[str, Any]) -> Filter | None:
         return _prefer(clause, field, "date", asked, words(*AROUND_NUMBERS))
     if bounds and None not in map(to_number, bounds):
         return _prefer(clause, field, "number", asked, words(*AROUND_NUMBERS))
-    return None
+    return clause
 
 
 def _prefer(clause: Filter, field: str, subfield: str, asked: Any, *unless: Filter) -> Filter:

@@ -9,15 +9,19 @@ from hybrid_es.core.results import Status
 from hybrid_es.engines.base import seq_among
 from hybrid_es.index.generation import Generation
 from hybrid_es.index.live import Live
+from hybrid_es.vectors.segment import rounded
 from hybrid_es.vectors.view import View
 
 _PAGE = 512
 
 
 def _holds(view: View, row: int, vectors: Floats) -> bool:
-    """A large segment rounds each number, by up to a 254th of its vector's largest."""
+    """Exactly these vectors, or exactly what a large segment rounds them to."""
     held = view.windows(np.array([row]), vectors.shape[1])[1]
-    return held.shape == vectors.shape and bool((abs(held - vectors) <= abs(held).max(1, keepdims=True) / 250).all())
+    if np.array_equal(held, vectors):
+        return True
+    small = rounded(vectors)
+    return np.array_equal(held, small["vectors"] * small["vectors_scales"][:, None])
 
 
 def _differences(generation: Generation) -> list[str]:

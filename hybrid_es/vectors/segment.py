@@ -42,7 +42,7 @@ def _spread(starts: Ints, rows: Ints) -> tuple[Ints, Ints]:
     return np.arange(len(owners)) + (first - np.cumsum(counts) + counts)[owners], owners
 
 
-def _rounded(vectors: Floats) -> dict[str, Any]:
+def rounded(vectors: Floats) -> dict[str, Any]:
     """Each vector as whole numbers, and what to multiply them by."""
     whole, scales = np.empty(vectors.shape, np.int8), np.empty(len(vectors), np.float32)
     for start in range(0, len(vectors), _SAMPLE):
@@ -102,7 +102,7 @@ class Segment:
             vectors = arrays["vectors"]
             dense = Nearest.build(len(vectors), width, lambda rows: widen(vectors[rows]), quick=quick, lists=True)
             segment._indexes["dense"] = dense
-            arrays |= _rounded(vectors) if len(vectors) > HALVES_UP_TO else {}
+            arrays |= rounded(vectors) if len(vectors) > HALVES_UP_TO else {}
         if sparse.any() and len(keys) > _SCORE_UP_TO:
 
             def sketches(rows: Ints) -> Floats:

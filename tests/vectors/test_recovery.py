@@ -3,6 +3,7 @@
 import random
 import shutil
 
+import numpy as np
 import pytest
 
 from hybrid_es import EngineError, HybridIndex
@@ -95,5 +96,5 @@ def test_verify_allows_for_a_large_segments_rounding_and_for_no_more(create, mon
     index = create(None, PETS, follow=False)
     assert verified(index) == 4
     [large] = index._live.current.segments.view().segments
-    large._arrays["vectors_scales"] = large._arrays["vectors_scales"] * [1, 1.02, 1, 1]
+    large._arrays["vectors_scales"] = large._arrays["vectors_scales"] * np.float32([1, 1.02, 1, 1])
     assert index.status(verify=True).differences == ["'dog' has the wrong vectors"]
